@@ -1,0 +1,1 @@
+"""What the owner has set: settings, secrets, providers, contacts and desks."""

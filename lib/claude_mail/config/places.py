@@ -1,0 +1,68 @@
+"""Which settings file is in force, and where state goes. A `.env` in the current folder is never read."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from claude_mail.errors import SettingsError
+
+PIN = "claude-mail.identity"  # in a repository's own git configuration, which a clone does not bring along
+DEFAULT = "default"
+
+
+class Identity(NamedTuple):
+    """One mailbox on this machine."""
+
+    name: str
+    env_file: Path
+    chosen_by: str
+
+
+def config_home() -> Path:
+    return Path.home() / ".config" / "claude-mail"
+
+
+def state_home() -> Path:
+    """XDG_STATE_HOME is left aside: a scheduler would not see it, and would keep a second journal."""
+    return Path.home() / ("Library/Application Support" if sys.platform == "darwin" else ".local/state")
+
+
+def env_file_of(name: str) -> Path:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+        raise SettingsError(f"an identity's name is made of letters, digits, - and _, unlike {name!r}")
+    return config_home() / ".env" if name == DEFAULT else config_home() / "identities" / name / ".env"
+
+
+def identities() -> list[str]:
+    names = sorted(file.parent.name for file in config_home().glob("identities/*/.env"))
+    return [DEFAULT, *names] if env_file_of(DEFAULT).exists() else names
+
+
+def choose(name: str | None = None, checkout: Path | None = None) -> Identity:
+    """The file need not exist yet: `setup` writes it, and the environment may hold every setting."""
+    if name:
+        return Identity(name, env_file_of(name), "--identity")
+    if given := os.environ.get("CLAUDE_MAIL_ENV"):
+        file = Path(given).expanduser().absolute()
+        named = file.parent.parent == config_home() / "identities"
+        return Identity(file.parent.name if named else DEFAULT, file, "CLAUDE_MAIL_ENV")
+    if name := os.environ.get("CLAUDE_MAIL_IDENTITY"):
+        return Identity(name, env_file_of(name), "CLAUDE_MAIL_IDENTITY")
+    if (config_home() / "identities").is_dir() and (name := git_config(PIN)):
+        return Identity(name, env_file_of(name), "this repository's pin")
+    if checkout and ((checkout / ".env").exists() or not env_file_of(DEFAULT).exists()):
+        return Identity(DEFAULT, checkout / ".env", "the checkout")
+    return Identity(DEFAULT, env_file_of(DEFAULT), "default")
+
+
+def git_config(key: str) -> str:
+    """From the repository around the current folder; empty outside one, or without git."""
+    import subprocess
+
+    try:
+        done = subprocess.run(["git", "config", "--local", "--get", key], capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return os.fsdecode(done.stdout).strip()

@@ -1,0 +1,99 @@
+"""Secrets: from the environment or settings file, a command, a 0600 file or the OS keychain.
+
+Each is fetched on first use, so a pass that finds no mail never asks for more than the password.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from claude_mail.config.envfile import read_text
+from claude_mail.errors import SettingsError
+from claude_mail.text import one_line
+
+NAMES = (
+    "MAIL_PASSWORD",
+    "SMTP_PASSWORD",
+    "FALLBACK_SMTP_PASSWORD",
+    "SECRET_PHRASE",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+)
+SOURCES = ("", "_COMMAND", "_FILE", "_KEYCHAIN")
+KEYCHAIN_SERVICE = "claude-mail"
+COMMAND_TIMEOUT = 60
+
+
+class Secret:
+    """True when the owner has set it. Only `reveal` gives its value."""
+
+    def __init__(self, name: str, values: Mapping[str, str], base: Path) -> None:
+        self.name = name
+        self.source = next((name + suffix for suffix in SOURCES if values.get(name + suffix)), "")
+        self._setting = values.get(self.source, "")
+        self._base = base
+        self._path = values.get("AGENT_PATH", "")
+        self._value: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.source)
+
+    @property
+    def file(self) -> Path | None:
+        return self._base / Path(self._setting).expanduser() if self.source.endswith("_FILE") else None
+
+    def reveal(self, fresh: bool = False) -> str:
+        if fresh or self._value is None:
+            self._value = self._fetch()
+            if self and not self._value:
+                raise SettingsError(f"{self.source} gave an empty secret")
+        return self._value
+
+    def _fetch(self) -> str:
+        if self.file:
+            text = read_text(self.file)
+            if self.file.stat().st_mode & 0o077:
+                raise SettingsError(f"{self.source}: others can read {self.file}; run chmod 600 on it")
+            return _first_line(text)
+        if self.source.endswith("_COMMAND"):
+            return self._from_command()
+        if self.source.endswith("_KEYCHAIN"):
+            return self._from_keychain()
+        return self._setting
+
+    def _from_command(self) -> str:
+        import os
+        import subprocess
+
+        try:
+            done = subprocess.run(
+                self._setting,
+                shell=True,
+                env={**os.environ, "PATH": f"{self._path}:{os.environ.get('PATH', os.defpath)}".lstrip(":")},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=COMMAND_TIMEOUT,
+            )
+        except subprocess.TimeoutExpired:
+            raise SettingsError(f"{self.source} gave no answer in {COMMAND_TIMEOUT} s") from None
+        if done.returncode:
+            raise SettingsError(f"{self.source} exited with {done.returncode}: {one_line(done.stderr, 200)}")
+        return _first_line(done.stdout)
+
+    def _from_keychain(self) -> str:
+        import keyring
+        import keyring.errors
+
+        try:
+            value = keyring.get_password(KEYCHAIN_SERVICE, self._setting)
+        except keyring.errors.KeyringError as error:
+            raise SettingsError(f"{self.source}: cannot open the keychain: {one_line(str(error))}") from None
+        if value is None:
+            raise SettingsError(f"{self.source}: the keychain has no {KEYCHAIN_SERVICE} item {self._setting}")
+        return value
+
+
+def _first_line(text: str) -> str:
+    """`pass show` prints notes below the secret."""
+    return re.split(r"\r?\n", text, maxsplit=1)[0]

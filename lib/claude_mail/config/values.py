@@ -1,0 +1,99 @@
+"""Settings' values as people type them. An unclear value is an error that names its setting."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from claude_mail.errors import SettingsError
+
+ADDRESS = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~.-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*"
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+def addresses(what: str, text: str) -> tuple[str, ...]:
+    """`a@x, b@y; Ana Ruiz <c@z> "Ruiz, Ana" <d@z>`, lower-cased, in order."""
+    found: list[str] = []
+    name: list[str] = []  # words that must turn out to be a display name
+    for token in re.findall(r'"[^"]*"|<[^<>]*>|[^\s,;<]+|<', text):
+        bare = token.strip("<>\"' ").removeprefix("mailto:")
+        if token.startswith("<") and re.fullmatch(ADDRESS, bare):
+            name.clear()
+        elif name and "@" in token and not token.startswith('"'):
+            name.append(token)
+            break
+        if re.fullmatch(ADDRESS, bare) and "*" not in bare and not _is_name(token, text):
+            found.append(bare.lower())
+        else:
+            name.append(token)
+            if "@" in token and not token.startswith('"'):
+                break
+    if name:
+        raise SettingsError(f"{what}: {' '.join(name)!r} is not a whole address such as you@example.org")
+    return tuple(dict.fromkeys(found))
+
+
+def _is_name(token: str, text: str) -> bool:
+    return token.startswith('"') and bool(re.search(re.escape(token) + r"\s*<", text))
+
+
+def address(what: str, text: str) -> str:
+    found = addresses(what, text)
+    if len(found) != 1:
+        raise SettingsError(f"{what} must be one address, such as you@example.org")
+    return found[0]
+
+
+def fingerprint(what: str, text: str) -> str:
+    key = "".join(text.split()).upper().removeprefix("0X")
+    if key and not re.fullmatch("[0-9A-F]{40}|[0-9A-F]{64}", key):
+        raise SettingsError(f"{what} must be a key's whole fingerprint, as `gpg --fingerprint` shows it")
+    return key
+
+
+def choice(what: str, text: str, choices: Sequence[str]) -> str:
+    for option in choices:
+        if option.lower() == text.strip().lower():
+            return option
+    raise SettingsError(f"{what} must be one of {', '.join(choices)}, not {text!r}")
+
+
+def hint(typed: str, known: Sequence[str]) -> str:
+    """` (did you mean X?)`, or nothing when no known name is close."""
+    import difflib
+
+    by_folded = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(typed.lower(), by_folded, 1, 0.82)
+    return f" (did you mean {by_folded[close[0]]}?)" if close else ""
+
+
+class Values(dict[str, str]):
+    """The merged settings. An empty value means the default."""
+
+    def text(self, name: str, default: str = "") -> str:
+        return self.get(name, "").strip() or default
+
+    def words(self, name: str) -> tuple[str, ...]:
+        return tuple(re.findall(r"[^\s,;]+", self.text(name)))
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        text = self.text(name, str(default))
+        if text.lower() not in _FLAGS:
+            raise SettingsError(f"{name} must be true or false, not {text!r}")
+        return _FLAGS[text.lower()]
+
+    def number(self, name: str, default: int, least: int = 1, most: int = 1_000_000) -> int:
+        text = self.text(name, str(default))
+        if not re.fullmatch("[0-9]{1,9}", text) or not least <= int(text) <= most:
+            raise SettingsError(f"{name} must be a whole number from {least} to {most}, not {text!r}")
+        return int(text)
+
+    def choice(self, name: str, choices: Sequence[str], default: str = "") -> str:
+        return choice(name, self.text(name, default or choices[0]), choices)
+
+
+def path(what: str, text: str, base: Path) -> Path:
+    """Relative to the file that names it, since a scheduler's working folder is arbitrary."""
+    try:
+        return (base / Path(re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text)).expanduser()).resolve()
+    except (RuntimeError, ValueError, OSError):
+        raise SettingsError(f"{what}: cannot make a path of {text!r}") from None

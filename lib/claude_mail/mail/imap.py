@@ -1,0 +1,235 @@
+"""One IMAP connection, by UID. Fetching never sets a flag, and every failure is a `Problem`."""
+
+import re
+import select
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from imapclient import IMAPClient, SocketTimeout, exceptions
+
+from claude_mail.config.servers import Server
+from claude_mail.errors import LoginRefused, Problem, SettingsError, Unreachable
+from claude_mail.mail import network
+from claude_mail.text import one_line
+
+SEEN = "\\Seen"
+BATCH = 500  # UIDs in one command: servers limit a line's length
+_USUAL_NAMES = {
+    "Sent": ("Sent", "Sent Items", "Sent Messages", "Sent Mail"),
+    "Drafts": ("Drafts", "Draft"),
+    "Trash": ("Trash", "Deleted Items", "Deleted Messages"),
+    "Archive": ("Archive", "Archives"),
+    "Junk": ("Junk", "Spam", "Junk Email", "Junk E-mail", "Bulk"),
+}
+
+
+class Envelope(NamedTuple):
+    """What a header fetch tells of a mail."""
+
+    uid: int
+    header: bytes
+    arrived: float
+    size: int
+    flags: tuple[str, ...]
+
+
+class Imap:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.folder = ""
+        self.uidvalidity = 0
+        self.exists = 0  # mails in the folder when it was opened
+        self.keeps_keywords = False
+        self._fresh = False  # no command can have missed a delivery yet
+        self._folders: list[tuple[str, tuple[str, ...]]] | None = None
+        context = None if server.tls == "none" else network.tls_context(server.ca_file)
+        credential = server.credential()
+        with self.talking():
+            timeout = SocketTimeout(network.CONNECT_TIMEOUT, network.CONNECT_TIMEOUT)
+            self.client: Any = IMAPClient(
+                server.host, server.port, ssl=server.tls == "tls", ssl_context=context, timeout=timeout
+            )
+        try:
+            with self.talking():
+                self.client.normalise_times = False
+                self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if server.tls == "starttls":
+                    self.client.starttls(context)
+                self._log_in(credential)
+                self.client.socket().settimeout(network.TIMEOUT)
+        except Problem:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Imap":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Say goodbye, without waiting a round trip for the answer."""
+        with suppress(OSError):
+            self.client.socket().sendall(b"bye LOGOUT\r\n")
+        with suppress(OSError):
+            self.client.shutdown()
+
+    @contextmanager
+    def talking(self) -> Iterator[None]:
+        """Wrap each use of `client` in this."""
+        try:
+            yield
+        except (OSError, exceptions.IMAPClientAbortError, exceptions.ProtocolError) as error:
+            raise network.explain(self.server, error) from None
+        except exceptions.IMAPClientError as error:
+            raise Problem(f"{self.server} refused: {one_line(str(error), 200)}") from None
+
+    def _log_in(self, credential: str) -> None:
+        server, client = self.server, self.client
+        try:
+            if server.oauth:
+                client.oauth2_login(server.user, credential)
+            elif (server.user + credential).isascii():
+                client.login(server.user, credential)
+            else:
+                client.plain_login(server.user, credential)
+        except exceptions.LoginError as error:
+            said = one_line(str(error).replace(credential, "[hidden]"), 200)
+            if re.search(r"(?i)UNAVAILABLE|INUSE|socket error|too many", said):
+                raise Unreachable(f"{server} cannot log us in now: {said}") from None
+            offers = client.capabilities()
+            disabled = b"LOGINDISABLED" in offers or re.search(r"(?i)basic.?auth|disabled", said)
+            if not server.oauth and disabled and (b"AUTH=XOAUTH2" in offers or server.tls != "none"):
+                cure = "passwords are disabled there, so OAuth is needed: set MAIL_OAUTH_COMMAND"
+            else:
+                cure = f"check {server.secret.source}; most providers want an app password"
+            raise LoginRefused(f"{server} refused the login of {server.user} ({said}): {cure}") from None
+
+    def open(self, folder: str, readonly: bool = False) -> None:
+        with self.talking():
+            try:
+                state = self._select(folder, readonly)
+            except exceptions.IMAPClientAbortError:
+                raise
+            except exceptions.IMAPClientError as error:
+                self.folder = ""
+                raise SettingsError(f"cannot open folder {folder!r}: {one_line(str(error), 200)}") from None
+        self.folder, self._fresh = folder, True
+        self.uidvalidity, self.exists = state.get(b"UIDVALIDITY", 0), state.get(b"EXISTS", 0)
+        self.keeps_keywords = b"\\*" in state.get(b"PERMANENTFLAGS", ())
+
+    def _select(self, folder: str, readonly: bool) -> Any:
+        try:
+            return self.client.select_folder(folder, readonly)
+        except exceptions.IMAPClientError:
+            # Some servers open nothing for a client that has not named itself; others break on ID.
+            if not self.client.has_capability("ID"):
+                raise
+            self.client.id_({"name": "claude-mail"})
+            return self.client.select_folder(folder, readonly)
+
+    def unseen(self) -> list[int]:
+        with self.talking():
+            if not self._fresh:
+                self.client.noop()  # SEARCH alone misses a mail that was just delivered
+            self._fresh = False
+            return sorted(self.client.search(["UNSEEN", "UNDELETED"]))
+
+    def envelopes(self, uids: Sequence[int]) -> Iterator[Envelope]:
+        """A mail that has gone, or that comes back with no content, is left out."""
+        for batch in batches(uids):
+            with self.talking():
+                found = self.client.fetch(
+                    batch, ["BODY.PEEK[HEADER]", "INTERNALDATE", "RFC822.SIZE", "FLAGS"]
+                )
+            for uid in batch:
+                data = found.get(uid, {})
+                if data.get(b"BODY[HEADER]"):
+                    arrived = data[b"INTERNALDATE"].timestamp() if data.get(b"INTERNALDATE") else time.time()
+                    flags = tuple(flag.decode("ascii", "replace") for flag in data.get(b"FLAGS", ()))
+                    yield Envelope(uid, data[b"BODY[HEADER]"], arrived, data.get(b"RFC822.SIZE", 0), flags)
+
+    def bodies(self, uids: Sequence[int]) -> dict[int, bytes]:
+        """Whole mails, in one round trip. Again, one with no content is left out."""
+        with self.talking():
+            found = self.client.fetch(uids, ["BODY.PEEK[]"])
+        return {uid: raw for uid in uids if (raw := found.get(uid, {}).get(b"BODY[]"))}
+
+    def add_flags(self, uids: Sequence[int], flags: Sequence[str]) -> None:
+        """Keywords are set only where the server keeps them."""
+        kept = [flag for flag in flags if flag.startswith("\\") or self.keeps_keywords]
+        for batch in batches(uids) if kept else ():
+            with self.talking():
+                self.client.add_flags(batch, kept, silent=True)
+
+    def folders(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Each folder's name and attributes."""
+        if self._folders is None:
+            with self.talking():
+                listed = self.client.list_folders()
+            self._folders = [(str(name), tuple(flag.decode() for flag in flags)) for flags, _, name in listed]
+        return self._folders
+
+    def special(self, use: str, create: bool = False) -> str:
+        """The Sent, Drafts, Trash, Archive or Junk folder: by special use, else by name, else empty."""
+        names = {name.lower() for name in _USUAL_NAMES[use]}
+        found = [name for name, flags in self.folders() if f"\\{use}" in flags]
+        found += [name for name, _ in self.folders() if re.sub(r"^inbox[./]", "", name.lower()) in names]
+        if found or not create:
+            return found[0] if found else ""
+        with self.talking():
+            self.client.create_folder(use)
+        self._folders = None
+        return use
+
+    def append(self, use: str, raw: bytes) -> str:
+        """Put one of our own mails in Sent or Drafts, and return that folder's name."""
+        folder = self.special(use, create=True)
+        with self.talking():
+            self.client.append(folder, raw, [SEEN, "\\Draft"] if use == "Drafts" else [SEEN])
+        return folder
+
+    def holds(self, use: str, message_id: str) -> bool:
+        """This opens that folder in place of the one that was open."""
+        if not (folder := self.special(use)):
+            return False
+        self.open(folder, readonly=True)
+        with self.talking():
+            return bool(self.exists and self.client.search(["HEADER", "Message-ID", message_id]))
+
+    def can_idle(self) -> bool:
+        with self.talking():
+            return bool(self.client.has_capability("IDLE"))
+
+    def idle(self, wake: int, seconds: float) -> None:
+        """Return when the server has news, `wake` can be read, or the time is up."""
+        with self.talking():
+            # Not idle_check: it cannot also wait for `wake`, and it spins once the server has closed.
+            early = self.client._imap.untagged_responses.pop("EXISTS", None)
+            if early:
+                return
+            self.client.idle()
+            if not self._has_news():
+                select.select([self.client.socket(), wake], [], [], seconds)
+            self.client.idle_done()
+        self._fresh = True
+
+    def _has_news(self) -> bool:
+        """News that came with the server's go-ahead is in a buffer by now, where select cannot see it."""
+        imap, sock = self.client._imap, self.client.socket()
+        if imap.untagged_responses.pop("EXISTS", None) or getattr(imap, "_readbuf", None):
+            return True
+        sock.settimeout(0)
+        try:
+            return bool((getattr(imap, "_file", None) or imap.file).peek(1))
+        except OSError:
+            return False
+        finally:
+            sock.settimeout(network.TIMEOUT)
+
+
+def batches(uids: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (uids[start : start + BATCH] for start in range(0, len(uids), BATCH))

@@ -1,0 +1,35 @@
+"""What IMAP and SMTP connections share: verified TLS, a timeout, and the meaning of a socket's errors."""
+
+import os
+import ssl
+from functools import cache
+
+from claude_mail.config.servers import Server
+from claude_mail.errors import Problem, SettingsError, Unreachable
+from claude_mail.text import one_line
+
+CONNECT_TIMEOUT = 15  # until logged in
+TIMEOUT = 60  # of silence after that
+
+
+@cache
+def tls_context(ca_file: str) -> ssl.SSLContext:
+    # A hashed folder is read one certificate at a time, where the bundle costs 20 ms to load whole.
+    paths = ssl.get_default_verify_paths()
+    hashed = paths.capath and any(name.endswith(".0") for name in os.listdir(paths.capath))
+    lazy = paths.capath if hashed and not ca_file and paths.openssl_cafile_env not in os.environ else None
+    try:
+        return ssl.create_default_context(cafile=ca_file or None, capath=lazy)
+    except OSError as error:
+        raise SettingsError(f"TLS_CA_FILE: cannot load {ca_file}: {error.strerror}") from None
+
+
+def explain(server: Server, error: Exception) -> Problem:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return SettingsError(
+            f"{server}: its certificate is not trusted ({error.verify_message}). For a private CA set "
+            "TLS_CA_FILE; with python.org's macOS build, run its Install Certificates.command"
+        )
+    if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+        return SettingsError(f"{server} does not start with TLS: try {server.prefix}_TLS=starttls")
+    return Unreachable(f"cannot reach {server}: {one_line(str(error), 200) or type(error).__name__}")

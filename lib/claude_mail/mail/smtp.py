@@ -1,0 +1,157 @@
+"""Sending, over one kept connection to the first server that works."""
+
+import base64
+import smtplib
+import socket
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+from claude_mail.config.servers import Server
+from claude_mail.errors import LoginRefused, Problem, SettingsError, Unreachable
+from claude_mail.mail import network
+from claude_mail.text import one_line
+
+USUAL_SIZE_LIMIT = 20_000_000  # the lowest among the presets
+_HELO = "localhost"  # left to itself, smtplib blocks in getfqdn()
+
+
+class MailRefused(Problem):
+    """The server said no to this mail, for good (5xx)."""
+
+
+class Smtp:
+    """Connects on first use. Threads may share it."""
+
+    def __init__(self, servers: Sequence[Server]) -> None:
+        self._servers = servers
+        self._open: tuple[Server, smtplib.SMTP] | None = None
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> "Smtp":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._open:
+                with suppress(OSError):
+                    self._open[1].putcmd("quit")  # its answer is not worth a round trip
+                self._open[1].close()
+                self._open = None
+
+    def connect(self, servers: Sequence[Server] = ()) -> tuple[Server, smtplib.SMTP]:
+        """Log in and send nothing. When no server works, the first one's failure is raised."""
+        with self._lock:
+            failures = []
+            for server in servers or self._servers:
+                try:
+                    self._open = self._open or (server, _log_in(server))
+                    return self._open
+                except Problem as failure:
+                    failures.append(failure)
+            raise failures[0]
+
+    def size_limit(self) -> int:
+        """Of a whole message, in bytes."""
+        with suppress(Problem, ValueError):
+            return int(self.connect()[1].esmtp_features.get("size", "")) or USUAL_SIZE_LIMIT
+        return USUAL_SIZE_LIMIT
+
+    def send(self, sender: str, recipients: Sequence[str], raw: bytes) -> Server:
+        """To every recipient or to none. Returns the server that took the mail."""
+        with self._lock:
+            try:
+                server = self._start(sender, recipients, self._servers)
+            except Unreachable:
+                if len(self._servers) == 1:
+                    raise
+                server = self._start(sender, recipients, self._servers[1:])
+            # From here on the server may have the mail even if we never hear so: no second try.
+            try:
+                self._expect(server, self.connect()[1].data(raw))
+            except smtplib.SMTPDataError as error:
+                self._expect(server, (error.smtp_code, error.smtp_error))
+            except OSError as error:
+                self.close()
+                raise network.explain(server, error) from None
+            return server
+
+    def _start(self, sender: str, recipients: Sequence[str], servers: Sequence[Server]) -> Server:
+        kept = self._open is not None
+        server, client = self.connect(servers)
+        try:
+            self._expect(server, client.mail(sender))
+            for recipient in recipients:
+                self._expect(server, client.rcpt(recipient))
+        except (OSError, Unreachable) as error:
+            self.close()
+            if kept:  # servers drop a connection that has been quiet
+                return self._start(sender, recipients, servers)
+            raise (error if isinstance(error, Unreachable) else network.explain(server, error)) from None
+        return server
+
+    def _expect(self, server: Server, reply: tuple[int, bytes | str]) -> None:
+        if not 200 <= reply[0] < 300:
+            self.close()
+            kind = MailRefused if reply[0] >= 500 else Unreachable
+            raise kind(f"{server} refused the mail: {_said(reply)}")
+
+
+def _log_in(server: Server) -> smtplib.SMTP:
+    context = None if server.tls == "none" else network.tls_context(server.ca_file)
+    credential = server.credential()
+    client: smtplib.SMTP | None = None
+    try:
+        if server.tls == "tls":
+            client = smtplib.SMTP_SSL(
+                server.host, server.port, _HELO, timeout=network.CONNECT_TIMEOUT, context=context
+            )
+        else:
+            client = smtplib.SMTP(server.host, server.port, _HELO, network.CONNECT_TIMEOUT)
+        if server.tls == "starttls":
+            client.starttls(context=context)
+        client.ehlo_or_helo_if_needed()
+        if credential and client.has_extn("auth"):
+            _authenticate(client, server, credential)
+        assert client.sock
+        client.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.sock.settimeout(network.TIMEOUT)
+        return client
+    except OSError as error:  # which smtplib's own errors are too
+        if client:
+            client.close()
+        if isinstance(error, smtplib.SMTPNotSupportedError):
+            raise SettingsError(f"{server} offers no STARTTLS: check {server.prefix}_PORT") from None
+        if isinstance(error, smtplib.SMTPAuthenticationError) and error.smtp_code >= 500:
+            said = _said((error.smtp_code, error.smtp_error)).replace(credential, "[hidden]")
+            cure = f"check {server.secret.source}"
+            raise LoginRefused(f"{server} refused the login of {server.user} ({said}): {cure}") from None
+        raise network.explain(server, error) from None
+
+
+def _authenticate(client: smtplib.SMTP, server: Server, credential: str) -> None:
+    """Not `client.login`, which takes only ASCII and tries a wrong password once for each mechanism."""
+
+    def encoded(text: str) -> str:
+        return base64.b64encode(text.encode()).decode()
+
+    if server.oauth:  # a refusal comes as a challenge, which wants an empty answer
+        lines = ["AUTH XOAUTH2 " + encoded(f"user={server.user}\1auth=Bearer {credential}\1\1"), ""]
+    elif "PLAIN" in client.esmtp_features["auth"].upper().split():
+        lines = ["AUTH PLAIN " + encoded(f"\0{server.user}\0{credential}")]
+    else:
+        lines = ["AUTH LOGIN", encoded(server.user), encoded(credential)]
+    for line in lines:
+        code, message = client.docmd(line)
+        if code != 334:
+            break
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, message)
+
+
+def _said(reply: tuple[int, bytes | str]) -> str:
+    code, text = reply
+    return f"{code} {one_line(text if isinstance(text, str) else text.decode(errors='replace'), 200)}"

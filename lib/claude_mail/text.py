@@ -1,0 +1,56 @@
+"""Other people's text, made safe to show: no escape codes, nothing invisible, none of our secrets."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+# Printable by Unicode's categories, yet drawn as nothing.
+_BLANKS = r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+_WRAP = r"[\s>]*+"  # what a client puts inside a secret when it wraps and quotes it
+_SHORTEST_SECRET = 4  # hiding anything shorter would garble ordinary words
+
+
+def printable(text: str) -> str:
+    """Keep lines and tabs; replace whatever could drive a terminal."""
+    return re.sub(_CONTROLS, "\ufffd", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 500) -> str:
+    line = printable(" ".join(text[: limit * 8].split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def visible(text: str) -> str:
+    """Spell out each character that a reader could not see, for text that they are asked to approve."""
+
+    def spell(found: re.Match[str]) -> str:
+        char = found[0]
+        return char if char.isprintable() and not re.match(_BLANKS, char) else f"<U+{ord(char):04X}>"
+
+    return re.sub(r"[^\n -~]", spell, text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.0f} h" if seconds < 172800 else f"{seconds / 86400:.0f} days"
+
+
+class Redactor:
+    """Removes secrets from text, in any letter case and however a mail client wrapped them."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        bare = {"".join(secret.split()) for secret in secrets}
+        longest_first = sorted((s for s in bare if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._pattern = "|".join(_WRAP.join(map(re.escape, secret)) for secret in longest_first) or "(?!)"
+
+    def __call__(self, text: str) -> str:
+        return re.sub(self._pattern, "[hidden]", text, flags=re.IGNORECASE)
