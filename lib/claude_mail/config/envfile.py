@@ -40,6 +40,12 @@ def read(path: Path) -> dict[str, str]:
     return values
 
 
+def line(name: str, value: str) -> str:
+    """The line that `read` turns back into exactly this value."""
+    escaped = value.replace("\\", "\\\\").replace("'", "\\'")
+    return f"{name}={value}\n" if re.fullmatch(r"[\w@.,:/+-]*", value) else f"{name}='{escaped}'\n"
+
+
 def _doubt(typed: str, value: str) -> str:
     if re.search(r"[\x00-\x08\x0a-\x1f]", value) or ("\t" in value and "\\t" in typed):
         return "the value runs past its line or holds an escape: close its quote, or use 'single quotes'"

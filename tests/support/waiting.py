@@ -1,0 +1,12 @@
+"""Waiting for another process, with no fixed sleep."""
+
+import time
+
+
+def until(condition, seconds=30):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.01)
+    return value
