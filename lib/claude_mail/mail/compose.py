@@ -118,7 +118,8 @@ def _words(text: str) -> list[str]:
     """Only the words that need it are encoded, so a filter on the server still sees the phrase."""
     words: list[str] = []
     for plain, run in groupby(printable(" ".join(text.split())).split(), _is_plain):
-        words += run if plain else _encoded(" ".join(run))
+        stretch = " ".join(run)
+        words += stretch.split() if plain else _encoded(stretch)
     return words
 
 

@@ -27,7 +27,8 @@ def render(name: str, home: Path | None, /, **values: object) -> str:
     try:
         return _environment(home).get_template(name).render(values)
     except Exception as error:  # an owner's template can raise anything
-        file = getattr(error, "filename", None) or _override(name, home) or FOLDER / name
+        own = home / "templates" / name if home else FOLDER / name
+        file = getattr(error, "filename", None) or (own if os.path.exists(own) else FOLDER / name)
         line = f", line {number}" if (number := getattr(error, "lineno", None)) else ""
         cause = one_line(f"{type(error).__name__}: {error}", 200)
         raise SettingsError(f"{file}{line}: {cause}: fix or remove the template") from None
@@ -36,13 +37,15 @@ def render(name: str, home: Path | None, /, **values: object) -> str:
 def fill(name: str, home: Path | None, cache: Path | None, /, **values: object) -> str:
     """As `render`, for a template that only inserts its strings and tests whether they are empty.
 
+    Values are strings, flags and numbers, alone or in lists and dicts.
+
     Importing jinja2 and compiling cost more than all the rest of an answer. So ours is rendered once for
     each shape of values (flags, lengths, what is empty) with numbered slots for the strings, and that form
-    is kept in `cache`, which no agent may write. An override may do more, and is always rendered afresh.
+    is kept in `cache`, which no agent may write. An override may do more, so it turns the cache off.
     """
     strings: list[str] = []
     shape = {key: _slotted(value, strings) for key, value in values.items()}
-    if cache is None or len(strings) > _MOST_SLOTS or _override(name, home):
+    if cache is None or len(strings) > _MOST_SLOTS or (home and os.path.exists(home / "templates")):
         return render(name, home, **values)
     version = sorted(
         (entry.name, entry.stat().st_mtime_ns) for entry in os.scandir(FOLDER) if entry.is_file()
@@ -66,10 +69,6 @@ def warm_up() -> None:
     _environment(None)
 
 
-def _override(name: str, home: Path | None) -> Path | None:
-    return home / "templates" / name if home and os.path.exists(home / "templates" / name) else None
-
-
 def _is_html(name: str | None) -> bool:
     return str(name).endswith(".html.j2")
 
@@ -80,7 +79,9 @@ def _slotted(value: object, strings: list[str]) -> object:
         return f"\0{len(strings) - 1}\0"
     if isinstance(value, dict):
         return {key: _slotted(item, strings) for key, item in value.items()}
-    return [_slotted(item, strings) for item in value] if type(value) in (list, tuple) else value  # type: ignore[attr-defined]
+    if isinstance(value, list | tuple):
+        return [_slotted(item, strings) for item in value]
+    return value
 
 
 def _keep(file: Path, form: str) -> None:
