@@ -1,0 +1,1 @@
+"""The locks and their evidence. No I/O but a resolver and gpg."""

@@ -1,0 +1,60 @@
+"""Which desk a mail is for, from its recipients, subject and sender. Nothing here proves any of them."""
+
+import re
+from collections.abc import Sequence
+
+from claude_mail.config.desks import Desk, matches
+from claude_mail.config.settings import Settings
+
+_REPLY_PREFIXES = r"(?i)^(?: ?(?:re|fwd?|aw|wg|sv|vs|tr|rv|res|enc|antw|odp|回复|答复)(?:\[\d+\])? ?[:：])+"
+
+
+class Router:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._own = {settings.address, settings.from_address, *settings.aliases}
+        self._patterns = [pattern for desk in settings.desks for pattern in desk.to]
+        self.answer_desks = [desk for desk in settings.desks if desk.kind == "answer"]
+
+    def is_own(self, address: str) -> bool:
+        """One of the bot's addresses, or a plus-address of one."""
+        local, _, domain = address.partition("@")
+        return address in self._own or any(
+            own.endswith(f"@{domain}") and local.startswith(own.partition("@")[0] + "+") for own in self._own
+        )
+
+    def ours(self, recipients: Sequence[str]) -> list[str]:
+        """Those that reach this mailbox."""
+        if not any(map(self.is_own, recipients)):
+            return [address for address in recipients if matches(address, self._patterns)]
+        # A request to the bot with a copy to a vendor's support@ is not meant for our `support@*` desk.
+        domains = {name.rpartition("@")[2].lower() for name in (*self._own, *self._patterns)}
+        return [
+            address
+            for address in recipients
+            if self.is_own(address)
+            or (address.partition("@")[2] in domains and matches(address, self._patterns))
+        ]
+
+    def admits(self, desk: Desk, sender: str) -> bool:
+        return desk.serves(sender) and (desk.kind == "answer" or self._settings.contacts.may(sender, "x"))
+
+    def first_match(self, sender: str, recipients: Sequence[str], subject: str) -> Desk | None:
+        desks = (desk for desk in self._settings.desks if self.admits(desk, sender))
+        return next((desk for desk in desks if self._covers(desk, recipients, subject)), None)
+
+    def answer_desk_for(self, recipients: Sequence[str], subject: str) -> Desk | None:
+        """The answer desk that the mail names by recipient or subject, whoever sent it."""
+        desks = (desk for desk in self.answer_desks if desk.to or desk.subject)
+        return next((desk for desk in desks if self._covers(desk, recipients, subject)), None)
+
+    def _covers(self, desk: Desk, recipients: Sequence[str], subject: str) -> bool:
+        if desk.covers(recipients, subject):
+            return True
+        return bool(desk.subject) and desk.covers(recipients, self._topic(subject))
+
+    def _topic(self, subject: str) -> str:
+        """The subject without the phrase and `Re:`, so that the pattern `deploy*` finds it."""
+        phrase = re.escape(self._settings.phrase)
+        words = re.sub(rf"(?i)\[ok: ?{phrase} ?\]|{phrase}", " ", subject).split()
+        return re.sub(_REPLY_PREFIXES, "", " ".join(words)).strip()

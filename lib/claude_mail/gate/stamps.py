@@ -1,0 +1,153 @@
+"""The provider's stamp: the Authentication-Results that our own mail server wrote (RFC 8601).
+
+Anyone can write that field. So the id comes from the settings, never from the mail, and only the
+topmost stamp is read, undecoded.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from claude_mail.config.desks import matches
+from claude_mail.config.providers import PROVIDERS
+from claude_mail.config.settings import Settings
+from claude_mail.mail.headers import Head
+from claude_mail.text import one_line
+
+_MAX_STAMP_CHARS = 16 * 1024
+_FIELD = "authentication-results"
+_SEVERAL_FIELDS = ("fastmail", "icloud", "proton")  # as does a server of one's own, with one for each milter
+_NO_DMARC_VERDICT = ("none", "bestguesspass")
+
+
+class Stamp(NamedTuple):
+    ok: bool
+    evidence: str
+    server: str = ""
+
+
+class _Field(NamedTuple):
+    server: str
+    clauses: list[tuple[str, str]]  # a method, and all that the field says of it
+
+
+def read(head: Head, settings: Settings) -> Stamp:
+    """Whether our provider vouches for the From domain."""
+    if not head.all(_FIELD):
+        return Stamp(False, "there is no stamp from the provider")
+    fields = list(_own_fields(head, _trusted_ids(settings.stamp_ids)))
+    if not fields:
+        return Stamp(False, _why_not_believed(head, settings))
+    server, domain = fields[0].server, head.sender.partition("@")[2]
+    clauses = [clause for field in fields for clause in field.clauses]
+    dmarc = [_result(text, "from") for method, text in clauses if method == "dmarc"]
+    if dmarc == [("pass", domain)]:
+        return Stamp(True, f"the provider's stamp ({server}) says dmarc=pass for {domain}", server)
+    if len(dmarc) > 1 or (dmarc and dmarc[0][0] not in _NO_DMARC_VERDICT):
+        said = " and ".join(f"dmarc={result} for {about or 'no domain'}" for result, about in dmarc[:2])
+        return Stamp(False, f"the provider's stamp says {one_line(said, 200)}")
+    if any(_result(text, "d", "i") == ("pass", domain) for method, text in clauses if method == "dkim"):
+        return Stamp(True, f"the provider's stamp ({server}) says dkim=pass for {domain}", server)
+    return Stamp(
+        False, _login_only(fields[0]) or f"the provider's stamp has no DMARC or DKIM pass for {domain}"
+    )
+
+
+def _trusted_ids(configured: tuple[str, ...]) -> list[str]:
+    """One of a provider's many ids, such as dmarc.icloud.com, stands for them all."""
+    families = [name for provider in PROVIDERS.values() for name in provider.stamp_ids.split() if "*" in name]
+    return [
+        *configured,
+        *(
+            f
+            for f in families
+            if any(matches(name, [f]) or name == f.partition(".")[2] for name in configured)
+        ),
+    ]
+
+
+def _own_fields(head: Head, ids: list[str]) -> Iterator[_Field]:
+    """From the top, for as long as the fields can only be our provider's."""
+    single = [
+        name for p in PROVIDERS.values() if p.name not in _SEVERAL_FIELDS for name in p.stamp_ids.split()
+    ]
+    started = False
+    for name, value in head.fields:
+        if name == "received" and started:
+            return  # what lies below was there before this hop
+        if name != _FIELD:
+            continue
+        field = _split(value)
+        if not matches(field.server, ids):
+            return
+        yield field
+        started = True
+        methods = {method for method, _ in field.clauses}
+        complete = not methods or methods & {"dmarc", "auth", "none"} or methods >= {"dkim", "spf"}
+        if complete or matches(field.server, single):
+            return
+
+
+def _split(value: str) -> _Field:
+    """A field that cannot be read has no server."""
+    first, *rest = (" ".join(clause.lower().split()) for clause in _without_free_text(value).split(";"))
+    if "=" in first:  # only Microsoft leaves out its id
+        first, rest = PROVIDERS["microsoft"].stamp_ids, [first, *rest]
+    clauses = [(re.split("[ =/]", clause, maxsplit=1)[0], clause) for clause in rest if clause]
+    return _Field(first.partition(" ")[0], clauses)
+
+
+def _without_free_text(value: str) -> str:
+    """Comments and quoted strings echo the sender's words, and authres raises on many genuine ones."""
+    if len(value) > _MAX_STAMP_CHARS:
+        return ""
+    kept, depth = [], 0
+    for token in re.findall(r'\\.|"(?:[^"\\]|\\.)*+"|[^\\"()]++|.', value):
+        # An echoed address such as "a) dmarc=pass ("@x leaves it open where its comment ends.
+        if token == '"' or (token == ")" and not depth) or (depth and re.match(r'".*[()]', token)):
+            return ""
+        depth += (token == "(") - (token == ")")
+        if token == ")":
+            kept.append(" ")
+        elif not depth:
+            plain = re.fullmatch(r'"[\w.@<>+-]+"', token)
+            kept.append(token[1:-1] if plain else "?" if token[0] in '"\\' else token)
+    return "" if depth else re.sub("[<>]", "", "".join(kept))
+
+
+def _result(clause: str, *properties: str) -> tuple[str, str]:
+    """The result, and the domain in the first of these `header.` properties that the clause has."""
+    import authres
+
+    try:
+        [found] = authres.AuthenticationResultsHeader.parse_value(f"stamp; {clause}").results
+    except (authres.AuthResError, ValueError):
+        return "unreadable", ""
+    for name in properties:
+        if values := [item.value for item in found.properties if (item.type, item.name) == ("header", name)]:
+            return found.result, (values[0] or "").rpartition("@")[2] if len(values) == 1 else ""
+    return found.result, ""
+
+
+def _why_not_believed(head: Head, settings: Settings) -> str:
+    top = _split(head.get(_FIELD))
+    if settings.stamp_ids:
+        return (
+            _login_only(top)
+            or f"the topmost stamp is not a readable one by {' or '.join(settings.stamp_ids)}"
+        )
+    # The id in the mail is never suggested: a forger would choose it.
+    usual = settings.provider.stamp_ids or "its id"
+    return (
+        _login_only(top)
+        or f"no stamp is believed (if your provider stamps all mail, set TRUSTED_AUTHSERV_ID to {usual})"
+    )
+
+
+def _login_only(field: _Field) -> str:
+    if not any(method == "auth" for method, _ in field.clauses):
+        return ""
+    return (
+        "the stamp has only auth=pass, which shows that somebody logged in at the bot's provider but not "
+        "who, as mail inside one provider often does"
+    )

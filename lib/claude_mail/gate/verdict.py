@@ -1,0 +1,41 @@
+"""What the gate says of a mail, as plain values. No text here ever holds the phrase."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from claude_mail.config.desks import Desk
+
+
+class Fate(Enum):
+    PASS = "pass"
+    IGNORE = "ignore"  # mark it seen and send nothing
+    DEFER = "defer"  # it cannot be judged now: keep it unseen for a later pass
+    LEAVE = "leave"  # no request: keep it unseen for a person
+
+
+class Check(NamedTuple):
+    lock: str  # allowlist, phrase, auth, shape, recipient, automatic, replay or age
+    ok: bool | None  # None: it does not apply, or cannot be decided now
+    detail: str
+
+
+class Trust(NamedTuple):
+    level: str = "unverified"  # or trusted, verified, untrusted
+    method: str = ""  # pgp, dkim, dkim-header (the body was not at hand), stamp or proton
+    evidence: str = "not checked"
+    signer: str = ""  # a key's fingerprint, a signing domain or the provider's id
+
+
+class Verdict(NamedTuple):
+    fate: Fate
+    lock: str = ""  # the first that stayed shut
+    reason: str = ""
+    checks: tuple[Check, ...] = ()
+    trust: Trust = Trust()
+    sender: str = ""
+    desk: Desk | None = None
+    # The rest is filled in only for a mail that passes.
+    digests: tuple[str, ...] = ()  # to remember against replays; the first names the content
+    content: bytes = b""  # what the agent may see: the mail, or under PGP only the signed part
+    reply_signed: bool = False  # nobody but the sender can have chosen In-Reply-To
+    subject: str = ""  # what the agent may see of it, phrase not yet removed: under PGP, only a signed one
