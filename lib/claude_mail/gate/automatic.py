@@ -25,7 +25,7 @@ _AMBIGUOUS = (
     "|lu|non lu|absence|absent|leído|no leído|fuera de la oficina|letto|non letto|fuori sede|fuori ufficio"
     "|lida|lido|ausente|gelezen|afwezig|läst|frånvaro|прочитано|已读|開封済み"
 )
-_QUOTED_SUBJECT = r"\[ok:|(?<!\w)(?:re|aw|sv) ?:"
+_QUOTED_SUBJECT = r"\[ok:|(?:re|aw|sv) ?:"
 
 
 def mark(head: Head) -> str:
@@ -54,7 +54,7 @@ def _has_robot_subject(head: Head) -> bool:
         rest = subject.removeprefix(start)
         # A robot answers a mail, so it refers to one or puts its words before that one's subject.
         # A person who answers starts with "Re:".
-        if rest != subject and (label := re.match(r" ?[:\])*–-]+(?!\w) ?| (?=re:)", rest)):
-            if head.references or re.match(_QUOTED_SUBJECT, rest[label.end() :]):
-                return True
+        label = rest != subject and re.match(r" ?[:\])*–-]+(?!\w) ?|:| (?=re:)", rest)
+        if label and (head.references or re.match(_QUOTED_SUBJECT, rest[label.end() :])):
+            return True
     return False

@@ -219,7 +219,7 @@ class Gate:
         envelope = trust.by_domain(head, body, arrived, self._settings, self._resolver)
         if envelope.holds:
             return self._unbound(head, body, arrived, envelope)
-        return "nothing signed shows that it was meant for the bot: put the phrase or the bot's address in the text"
+        return "nothing signed shows that it is for the bot: put the phrase or its address in the text"
 
 
 def _refusal(head: Head, route: _Route, checks: Sequence[Check], trust: Trust) -> Verdict:

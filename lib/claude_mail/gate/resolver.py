@@ -33,9 +33,9 @@ class Resolver:
         self._cache: dict[tuple[str, int], tuple[float, list[Any]]] = {}
         self._silent: dict[str, float] = {}  # names that timed out since the last answer, and when
 
-    def txt(self, name: str) -> list[bytes]:
+    def txt(self, name: str) -> list[str]:
         """Each record, with its strings joined."""
-        return [b"".join(record.data) for record in self._records(name, _TXT)]
+        return [b"".join(record.data).decode("latin-1") for record in self._records(name, _TXT)]
 
     def mx(self, domain: str) -> list[str]:
         """Host names, the preferred one first."""

@@ -6,9 +6,7 @@ from claude_mail.mail.headers import MAX_HEAD_BYTES, Head
 
 MAX_HEAD_LINES = 5000  # dkimpy's time grows with their square
 # DKIM signs the last of a repeated field, and other readers take the first.
-_SINGLE = (
-    "From Subject To Cc Date Message-ID In-Reply-To References Content-Type Content-Transfer-Encoding"
-).split()
+_SINGLE = "From Subject To Cc Date Message-ID In-Reply-To References Content-Type Content-Transfer-Encoding"
 
 
 def fault(head: Head) -> str:
@@ -22,7 +20,7 @@ def fault(head: Head) -> str:
         return "the header holds a NUL or a bare carriage return, which no mail client writes"
     if block.startswith((b" ", b"\t")) or re.search(rb"(?m)^(?![!-9;-~]++:|[ \t]|\r?$)", block):
         return "the header holds a line that is not a field, which no mail client writes"
-    if repeated := next((name for name in _SINGLE if len(head.all(name.lower())) > 1), ""):
+    if repeated := next((name for name in _SINGLE.split() if len(head.all(name.lower())) > 1), ""):
         return f"the header has more than one {repeated} field: send it with one"
     if not head.sender:
         return "From is not exactly one plain address: send it as `Name <you@example.org>`"

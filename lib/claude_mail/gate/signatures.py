@@ -124,32 +124,28 @@ def _skips_text(head: Head, body: Body) -> bool:
 
 def _require_relaxed_alignment(parent: str, domain: str, resolver: Resolver) -> None:
     """A parent domain signs for a subdomain only if DMARC says so (RFC 7489, section 3.1.1)."""
-    above, own = (
-        [
-            _tags(text.decode("latin-1").lower())
-            for text in resolver.txt(f"_dmarc.{name}")
-            if text[:8] == b"v=DMARC1"
-        ]
-        for name in (parent, domain)
-    )
-    if (
-        len(above) != 1
-        or any(policy.get("adkim") == "s" or "psd" in policy for policy in own)
-        or (above[0].get("adkim") == "s" or above[0].get("psd") == "y")
-    ):
+    above, own = _dmarc(parent, resolver), _dmarc(domain, resolver)
+    strict = "s" in (above.get("adkim"), own.get("adkim"))
+    separate = above.get("psd") == "y" or own.get("psd") in ("y", "n")  # two organisations, by RFC 9989
+    if not above or strict or separate:
         raise Unproven(f"is not allowed for {domain} by DMARC: sign with d={domain}")
+
+
+def _dmarc(domain: str, resolver: Resolver) -> dict[str, str]:
+    records = (_tags(record.lower()) for record in resolver.txt(f"_dmarc.{domain}"))
+    return next((tags for tags in records if tags.get("v") == "dmarc1"), {})
 
 
 def _key(signature: Dkim, resolver: Resolver) -> bytes:
     name = f"{signature.tags.get('s', '')}._domainkey.{signature.domain}"
     for record in resolver.txt(name):
-        tags = _tags(record.decode("latin-1"))
+        tags = _tags(record)
         if not tags.get("p") or len(record) > _MAX_KEY_BYTES:
             continue
         if "y" in tags.get("t", "").split(":"):
             raise Unproven("has a key in testing mode: remove t=y from its DNS record")  # RFC 6376, 3.6.1
         if "sha256" in tags.get("h", "sha256").split(":"):
-            return record
+            return record.encode()
     raise Unproven(f"has no usable key in DNS: publish it at {name}")
 
 
