@@ -23,7 +23,6 @@ from claude_mail.text import count, one_line, printable, visible
 LONGEST_INLINE = 30_000  # characters; a longer answer is attached
 _LONGEST_HTML = 80_000
 _OPENING = 4_000  # what is shown of an attached answer, and of an approved action's output
-_NOTES_ALLOWANCE = 24_000  # bytes, for the notes about files, which are written after the files are chosen
 _BARS = "[\u2503\u2588-\u2590\u25ae\u2759\u275a]"  # the templates' ▌, and what looks like it
 
 
@@ -70,20 +69,20 @@ def compose_answer(
             note = f"This mail uses the built-in template. {error}."
             return _write(shown._replace(notes=(*shown.notes, note)), letter, None, redact, cache)
 
-    def free() -> int:
-        limit = size_limit()
-        return limit - len(compose(write(shown)).raw) - min(_NOTES_ALLOWANCE, limit // 4)
-
     whole = redact(answer.text)  # before any cut, which could halve a secret
     shown = answer._replace(text=whole if len(whole) <= LONGEST_INLINE else _opening(whole))
-    parcel = Parcel(free, redact)
+    parcel = Parcel(lambda: size_limit() - len(compose(write(shown)).raw), redact)
     notes = [_attach_whole(whole, parcel)] if len(whole) > LONGEST_INLINE else []
     if answer.outbox:
         parcel.add_outbox(answer.outbox)
     if answer.diff:
         parcel.add("changes.diff", answer.diff)
-    written = write(shown._replace(notes=(*notes, *parcel.notes, *answer.notes)))
-    return compose(written._replace(files=parcel.files))
+    while True:
+        written = write(shown._replace(notes=(*notes, *parcel.notes, *answer.notes)))
+        composed = compose(written._replace(files=parcel.files))
+        if not parcel.files or len(composed.raw) <= size_limit():
+            return composed
+        parcel.drop_last()  # the notes about files took the room that was left
 
 
 def _opening(text: str) -> str:

@@ -19,7 +19,7 @@ from claude_mail.text import one_line, printable
 
 MAX_REFERENCES = 100  # Gmail refuses a header over 32 KB
 _LONG_LINE = 900  # leaves room for a header's name within RFC 5322's 998
-_REPLY_MARKS = r"(?i)(?:(?:re|aw|antw|sv|vs|odp|res|rif|ynt|回复|回覆|答复) ?(?:[\[(^]\d+[\])]?)? ?[:：] ?)*+"
+_REPLY_MARKS = r"(?i)^(?:(?:re|aw|antw|sv|vs|odp|res|rif|ynt|回复|回覆|答复) ?(?:[\[(^]\d+[\])]?)? ?[:：] ?)*"
 _PLAIN_SUFFIXES = (".diff", ".log", ".md", ".patch")  # a phone opens these only as text/plain
 
 
@@ -48,7 +48,7 @@ class Composed(NamedTuple):
 
 
 def reply_subject(subject: str) -> str:
-    return re.sub(f"^{_REPLY_MARKS}", "Re: ", " ".join(subject.split()), count=1).rstrip()
+    return re.sub(_REPLY_MARKS, "Re: ", " ".join(subject.split())).rstrip()
 
 
 def compose(letter: Letter) -> Composed:

@@ -16,6 +16,7 @@ from claude_mail.text import count, one_line
 MAX_FILES = 100
 MAX_DEPTH = 8
 _MOST_NAMED = 20
+_TOO_LARGE = "it would put this mail over the server's size limit"
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -44,12 +45,15 @@ class Parcel:
         text = data.decode(errors="surrogateescape")
         clean = self._redact(text)
         if clean != text and b"\0" in data:  # editing would only corrupt it
-            return self._leave(name, "it holds one of the mailbox's secrets")
+            self._leave(name, "it holds one of the mailbox's secrets")
+            return
         data = clean.encode(errors="surrogateescape")
         if self._admit(name, len(data)):
             self.files.append(File(self._redact(name).replace("/", "-"), data))
             self._room += room_for_file(0) - len(data)
-        return None
+
+    def drop_last(self) -> None:
+        self._leave(self.files.pop().name, _TOO_LARGE)
 
     def add_outbox(self, outbox: Path) -> None:
         if os.path.lexists(outbox):
@@ -87,7 +91,7 @@ class Parcel:
         if len(self.files) >= MAX_FILES:
             self._leave(name, f"a mail carries at most {MAX_FILES} files")
         elif not self.fits(size):
-            self._leave(name, f"at {count(size, 'byte')} it would put this mail over the server's size limit")
+            self._leave(name, f"at {count(size, 'byte')} {_TOO_LARGE}")
         else:
             return True
         return False
