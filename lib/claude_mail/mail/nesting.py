@@ -1,0 +1,57 @@
+"""Keeps the HTML parser's time linear.
+
+HTML's rules search the open elements at each tag, and reopen each unclosed `<b>` in every later
+paragraph. Both grow as a square: 20,000 nested lists take seconds.
+"""
+
+import re
+from collections import Counter
+
+from claude_mail.mail.mime import Unreadable
+
+MAX_TAGS = 1_000_000
+MAX_ATTRIBUTES = 2_000
+RENAMED = "x-"
+_HARMLESS_TAGS = 1_500
+_FENCE_EVERY = 256
+_REOPENED = "a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u"
+_NOT_NESTED = "area|base|body|br|col|dd|dt|hr|html|img|input|li|link|meta|option|p|tbody|td|th|tr|wbr"
+_TAG = r"""<(/?)([a-zA-Z][^\s/>]*+)((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>=]++|=)*+)>?"""
+
+
+def bounded(html: str) -> str:
+    """The same page. Deep nests get an `<object>`, where searches stop, and `<b>` becomes an inert `<x-b>`."""
+    tags = html.count("<")
+    if tags > MAX_TAGS:
+        raise Unreadable(f"its HTML has over {MAX_TAGS:,} tags; send it as plain text or as an attachment")
+    reopened = _REOPENED.split("|") if tags > _HARMLESS_TAGS else []
+    not_nested = set(_NOT_NESTED.split("|"))
+    stack: list[str] = []
+    opened: Counter[str] = Counter()
+
+    def rewrite(tag: re.Match[str]) -> str:
+        closing, name, attributes = tag[1], tag[2].lower(), tag[3]
+        if len(attributes) > MAX_ATTRIBUTES and _count(attributes) > MAX_ATTRIBUTES:
+            raise Unreadable(
+                f"an HTML tag in it has over {MAX_ATTRIBUTES:,} attributes; send it as plain text"
+            )
+        text = f"<{closing}{RENAMED}{name}{attributes}>" if name in reopened else tag[0]
+        if name in not_nested:
+            return text
+        if not closing:
+            stack.append(name)
+            opened[name] += 1
+            return text if len(stack) % _FENCE_EVERY else f"<object>{text}"
+        before = len(stack)
+        while opened[name]:
+            opened[last := stack.pop()] -= 1
+            if last == name:
+                inside = before // _FENCE_EVERY - (len(stack) + 1) // _FENCE_EVERY
+                return "</object>" * inside + text + "</object>" * ((len(stack) + 1) % _FENCE_EVERY == 0)
+        return text
+
+    return re.sub(_TAG, rewrite, html)
+
+
+def _count(attributes: str) -> int:
+    return len(re.sub(r""""[^"]*"|'[^']*'|/""", " ", attributes).split(maxsplit=MAX_ATTRIBUTES))

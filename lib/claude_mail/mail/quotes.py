@@ -1,0 +1,140 @@
+"""Takes the quoted history off a reply. When unsure it keeps: lost words are the worse fault."""
+
+import re
+from typing import NamedTuple
+
+from claude_mail.mail import openers, phrases
+from claude_mail.mail.reading import ATTACHED_MESSAGE
+from claude_mail.mail.signatures import is_footer, tidy
+
+MAX_LINES = 500_000  # a longer text is kept whole
+
+
+class Split(NamedTuple):
+    above: list[str]
+    history: list[str]  # empty if none was found
+    below: list[str]
+
+
+class _Quote(NamedTuple):
+    start: int
+    end: int  # of its marked lines, or else of its opener
+    marked: bool
+    opener: openers.Opener
+
+
+def strip_history(text: str, subject: str = "", bot: str = "") -> str:
+    """`bot` is our own address. It tells a pasted mail from the history under it."""
+    own, banner, attached = text.partition(ATTACHED_MESSAGE)
+    above, history, below = split(own, subject, bot)
+    top, bottom = "\n".join(above).rstrip(), "\n".join(below).strip("\n").rstrip()
+    if not history or not tidy(top) or (tidy(bottom) and not is_footer(below)):
+        return text  # a quote that is all there is, or that is answered from below, is the context
+    return "\n\n".join(filter(None, (top, bottom, banner + attached)))
+
+
+def is_forward(subject: str) -> bool:
+    """The outermost prefix decides: "Re: Fwd: x" is a reply."""
+    first = _prefix(subject)
+    return bool(first and first["forward"])
+
+
+def is_reply(subject: str) -> bool:
+    return bool(_prefix(subject)) and not is_forward(subject)
+
+
+def _prefix(subject: str) -> re.Match[str] | None:
+    pattern = rf"\b(?:{phrases.REPLY_PREFIXES}|(?P<forward>{phrases.FORWARD_PREFIXES}))(?:\[\d+\])? ?[:：]"
+    return re.search(pattern, subject[: openers.LONGEST].lower())
+
+
+def split(text: str, subject: str = "", bot: str = "") -> Split:
+    """The last stretch of history, and what stands above and below it."""
+    if is_forward(subject) or text.count("\n") > MAX_LINES:
+        return Split([text], [], [])
+    raw = _unglued(text.replace("\r\n", "\n").split("\n"))
+    start, end = _Scan(raw, subject).history(bot.lower())
+    return Split(raw[:start], raw[start:end], raw[end:])
+
+
+def _unglued(lines: list[str]) -> list[str]:
+    """Yahoo and Samsung run the sender's last line and their own first one together."""
+    glued = (
+        r"(?<=[^\s>|-]) *(?=-{5,8} ?[^\W\d][^-]{5,40}-{5,8}(?!-)"
+        r"|(?:On|Am|Le|El|Em|Op|Il giorno) (?:\S+ ){0,2}\d.{10,200}[:：]\s*$)"
+    )
+    out = []
+    for line in lines:
+        suspect = ("@" in line or "-----" in line) and not line.lstrip().startswith(">")
+        found = suspect and len(line) < 10 * openers.LONGEST and re.search(glued, line)
+        if found and not re.match(r"\s*[-‐]", line) and openers.find([tidy(line[found.end() :])], 0, ""):
+            out += [line[: found.start()], line[found.end() :]]
+        else:
+            out.append(line)
+    return out
+
+
+class _Scan:
+    """Every quote that has an opener and is not inside another marked quote, from the top down."""
+
+    def __init__(self, raw: list[str], subject: str) -> None:
+        self.raw, self.subject = raw, subject
+        self.lines = lines = [tidy(line[: openers.LONGEST * 2]) for line in raw]
+        self.quotes: list[_Quote] = []
+        self.forward = len(lines)  # where the first forwarded mail begins
+        fences = [at for at, line in enumerate(lines) if line.startswith("```")]
+        code = dict(zip(fences[::2], fences[1::2], strict=False))
+        at = 0
+        while (at := openers.next_text(lines, at)) < len(lines):
+            if quote := self._quote(at):
+                self.quotes.append(quote)
+                at = quote.end
+                continue
+            if at < self.forward and openers.announces_forward(lines, at):
+                self.forward = at
+            at = self._after_marked(at) if lines[at].startswith(">") else code.get(at, at) + 1
+
+    def _quote(self, at: int) -> _Quote | None:
+        lines = self.lines
+        opener = openers.find(lines, at, self.subject)
+        if opener:
+            body = openers.next_text(lines, opener.end)
+            if body < len(lines) and lines[body].startswith((">", "|") if not opener.sure else ">"):
+                return _Quote(at, self._after_marked(body), True, opener)
+            return _Quote(at, opener.end, False, opener) if opener.sure else None
+        if not lines[at].startswith(">"):
+            return None
+        # Apple Mail, Hotmail and Yahoo put the opener inside the quote.
+        end = self._after_marked(at)
+        inner = [line.lstrip("> ") for line in lines[at : min(end, at + 40)]]
+        first = openers.next_text(inner, 0)
+        opener = openers.find(inner, first, self.subject) if first < len(inner) else None
+        return _Quote(at, end, True, opener) if opener else None
+
+    def _after_marked(self, at: int) -> int:
+        mark = self.raw[at][: self.raw[at].find(self.lines[at][0]) + 1]
+        end = at + 1
+        while (at := openers.next_text(self.lines, end)) < len(self.lines) and self.raw[at].startswith(mark):
+            if at > end and self.lines[at].startswith(">>> ") and not self.lines[end - 1].startswith(">>"):
+                break  # a Python prompt, typed below the quote
+            end = at + 1
+        return end
+
+    def history(self, bot: str) -> tuple[int, int]:
+        lines, nothing = self.lines, (len(self.lines), len(self.lines))
+        # Whatever is quoted above a quote of ours was pasted there.
+        ours = [quote.start for quote in self.quotes if bot and bot in quote.opener.author.lower()]
+        quotes = [q for q in self.quotes if (q.start >= ours[0] if ours else q.start < self.forward)]
+        if not quotes:
+            return nothing
+        last = next((number for number, quote in enumerate(quotes) if not quote.marked), len(quotes) - 1)
+        start, end, marked, _ = quotes[last]
+        if not marked:
+            if re.search(phrases.ANSWERS_INSIDE, "\n".join(lines[max(0, start - 20) : start]).lower()):
+                return nothing
+            end = len(lines)
+        for quote in reversed(quotes[:last]):
+            if openers.next_text(lines, quote.end) < start or not (quote.opener.dated or quote.opener.sure):
+                break
+            start = quote.start
+        return start, end
