@@ -16,6 +16,7 @@ from typing import IO, NamedTuple, Self, cast
 
 from claude_mail.config.settings import Settings
 from claude_mail.workers import family
+from claude_mail.workers.family import MARKER as MARKER
 from claude_mail.workers.family import end_orphans as end_orphans
 from claude_mail.workers.job import Ending
 
@@ -109,7 +110,7 @@ class Child:
         self._process = subprocess.Popen(
             argv,
             cwd=cwd,
-            env={**env, family.MARKER: family.mark(scratch)},
+            env={**env, MARKER: family.mark(scratch)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
@@ -254,3 +255,14 @@ def run(
                 cut = True
     stdout = bytes(kept + b"\n[...]\n" * cut + tail)
     return Finished(child.code, stdout, child.stderr, cut, child.stopped, child.clock.seconds)
+
+
+def ask(argv: Sequence[str], env: Mapping[str, str], timeout: float = 10) -> Finished:
+    """A quick question to a program, apart from any request. One that cannot start exits with 127."""
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            return run(argv, cwd="/", env=env, scratch=Path(scratch), halt=threading.Event(), timeout=timeout)
+    except (OSError, ValueError) as error:
+        return Finished(127, b"", os.fsencode(str(error)), False, None, 0.0)

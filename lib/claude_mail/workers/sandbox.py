@@ -1,0 +1,144 @@
+"""Whether commands can be sandboxed here, and what makes real projects work once they are."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from claude_mail.config.settings import Settings
+from claude_mail.workers import process
+from claude_mail.workers.job import Job
+from claude_mail.workers.reach import Reach, inside
+
+# fmt: off
+# The sandbox mounts a device on each of these names in the workspace, and `git add -A` refuses devices.
+_PLACEHOLDERS = (
+    ".bash_profile", ".bashrc", ".claude", ".gitconfig", ".gitmodules", ".idea", ".mcp.json", ".profile",
+    ".ripgreprc", ".vscode", ".zprofile", ".zshrc",
+)
+_CACHES = (
+    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache",
+    "npm_config_store_dir", "YARN_CACHE_FOLDER", "BUN_INSTALL_CACHE_DIR", "GOCACHE",
+)
+# fmt: on
+# The rest of the owner's git configuration can hold tokens.
+_HARMLESS_GIT = (
+    r"(user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol)|safe\.directory"
+    r"|pull\.\w+|merge\.(ff|conflictstyle)|filter\.lfs\.\w+"
+)
+_MAX_INCLUDES = 3
+
+
+def missing(settings: Settings) -> str:
+    """Why there is no sandbox, as far as can be seen without starting one."""
+    if sys.platform == "darwin":
+        return ""
+    path = process.environment(settings)["PATH"]
+    if sys.platform == "linux" and all(shutil.which(tool, path=path) for tool in ("bwrap", "socat")):
+        return ""
+    return "it needs the packages bubblewrap and socat"
+
+
+def trial(settings: Settings) -> str:
+    """Why there is no sandbox. Containers and AppArmor can forbid one that is installed."""
+    if (problem := missing(settings)) or sys.platform != "linux":
+        return problem
+    argv = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"]
+    done = process.ask(argv, process.environment(settings))
+    return f"bubblewrap cannot start ({done.stderr.decode(errors='replace').strip()})" if done.code else ""
+
+
+class Sandbox:
+    """The mode in force for one run: "sandbox" becomes "acceptEdits" where there is none."""
+
+    def __init__(self, job: Job, reach: Reach) -> None:
+        self.mode = job.settings.mode
+        self.notes: tuple[str, ...] = ()
+        self._settings, self._reach = job.settings, reach
+        self._folder = Path(reach.shell_files)
+        self._prepared = False
+        if self.mode == "sandbox" and job.desk.kind == "work":
+            self.give_up(missing(job.settings) or _unspellable(reach))
+
+    def give_up(self, problem: str) -> None:
+        if problem:
+            self.mode = "acceptEdits"
+            self.notes = (f"The sandbox is not available: {problem}. So every command waits for a go.",)
+
+    def write_exports(self) -> Path:
+        """A script to source before each command. claude and MCP servers must not share these caches."""
+        git = {"commit.gpgsign": "false", "tag.gpgsign": "false"}  # the key is out of reach
+        env = {}
+        if self.mode == "sandbox":
+            os.makedirs(self._reach.cache, 0o700, exist_ok=True)
+            git["core.excludesFile"] = str(self._folder / "ignore")
+            env = {name: f"{self._reach.cache}/{name.lower()}" for name in _CACHES}
+            env |= {"UV_LINK_MODE": "copy", "npm_config_update_notifier": "false"}
+            env["GIT_CONFIG_GLOBAL"] = str(self._folder / "gitconfig")
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        exports = (f"export {k}={shlex.quote(v)}\n" for k, v in (env | git_environment(git)).items())
+        (self._folder / "exports").write_bytes(os.fsencode("".join(exports)))
+        return self._folder / "exports"
+
+    def prepare(self) -> str:
+        """Before each command, and so never for a run that only reads and talks. Returns the mode."""
+        if self.mode == "sandbox" and not self._prepared:
+            self._prepared = True
+            self.give_up(trial(self._settings))
+            config = self._copy_git_config(["--global"], "gitconfig", _MAX_INCLUDES)
+            usual = f"{self._reach.home}/.config/git/ignore"
+            owners = Path(os.path.expanduser(config.get("core.excludesfile", usual)))
+            ignored = owners.read_bytes() if owners.is_file() else b""
+            names = "".join(f"\n/{name}" for name in (*_PLACEHOLDERS, *self._masked()))
+            (self._folder / "ignore").write_bytes(ignored + os.fsencode(names))
+        return self.mode
+
+    def _copy_git_config(self, source: list[str], name: str, depth: int) -> dict[str, str]:
+        """With its includes, which often give work repositories another address."""
+        argv = ["git", "config", *source, "--no-includes", "--list", "--null"]
+        listed = os.fsdecode(process.ask(argv, process.environment(self._settings)).stdout)
+        config, lines = {}, []
+        for number, entry in enumerate(listed.split("\0")):
+            key, _, value = entry.partition("\n")
+            config[key] = value
+            if depth and re.fullmatch(r"include\.path|includeif\..*\.path", key):
+                base = os.path.dirname(source[-1]) or self._reach.home
+                file, value = os.path.join(base, os.path.expanduser(value)), f"{name}-{number}"
+                config |= self._copy_git_config(["--file", file], value, depth - 1)
+            elif not re.fullmatch(_HARMLESS_GIT, key):
+                continue
+            section, _, field = key.rpartition(".")
+            section, _, subsection = section.partition(".")
+            lines.append(f"[{section}{subsection and ' ' + _git_quoted(subsection)}]\n")
+            lines.append(f"{field} = {_git_quoted(value)}\n")
+        (self._folder / name).write_bytes(os.fsencode("".join(lines)))
+        return config
+
+    def _masked(self) -> list[str]:
+        """Our own files, where they lie in a repository of the workspace: devices too."""
+        names = []
+        for path in map(Path, filter(self._reach.is_private, self._reach.fixed)):
+            root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+            if root and inside(str(root), self._reach.workspace):
+                names.append(str(path.relative_to(root)))
+        return names
+
+
+def git_environment(config: dict[str, str]) -> dict[str, str]:
+    """Git settings that win over every file."""
+    env = {"GIT_CONFIG_COUNT": str(len(config))}
+    for number, (key, value) in enumerate(config.items()):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
+
+
+def _git_quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
+
+
+def _unspellable(reach: Reach) -> str:
+    """The sandbox takes such a path for a pattern, which then does not match the path itself."""
+    odd = next((path for path in (*reach.hidden, *reach.fixed) if re.search(r"[*?\[\]]", path)), "")
+    return odd and f"it cannot protect {odd}, which has one of * ? [ ] in its name"
