@@ -1,5 +1,6 @@
 """Contacts: the allowlist, the approved recipients and the address book in one. Anyone else has no rights."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +29,8 @@ def permissions(what: str, text: str) -> str:
 class Contacts:
     def __init__(self, path: Path, allowed_senders: Sequence[str]) -> None:
         self.path = path
-        self._by_address = _read(path) if path.exists() else {}
+        # A broken link is an error: taken for no file, it would drop every pgp_key.
+        self._by_address = _read(path) if os.path.lexists(path) else {}
         for address in allowed_senders:
             known = self._by_address.get(address, Contact(address))
             self._by_address[address] = known._replace(permissions="rwx")

@@ -1,5 +1,6 @@
 """Desks: where a request is handled. The settings file describes the desk of last resort."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -52,7 +53,7 @@ def _read(folder: Path, defaults: Desk) -> Desk:
 
     answers = pick("kind", "work", "answer") == "answer"
     agent = pick("agent", "claude", "codex")
-    workspace = table.text("workspace", str(folder if answers else defaults.workspace))
+    workspace = table.text("workspace") or str(folder if answers else defaults.workspace)
     desk = Desk(
         name=folder.name,
         workspace=values.path(f"{file}: workspace", workspace, folder),
@@ -61,9 +62,9 @@ def _read(folder: Path, defaults: Desk) -> Desk:
         kind="answer" if answers else "work",
         send_mode=pick("send_mode", "draft", "send") if answers else pick("send_mode", "send", "draft"),
         agent=agent,
-        to=table.texts("to"),
+        to=_address_patterns(f"{file}: to", table.texts("to")),
         subject=table.texts("subject"),
-        senders=table.texts("senders"),
+        senders=_address_patterns(f"{file}: senders", table.texts("senders")),
     )
     if answers and not desk.senders:
         raise SettingsError(f'{file}: an answer desk needs senders, such as ["*@customer.example"]')
@@ -72,3 +73,13 @@ def _read(folder: Path, defaults: Desk) -> Desk:
     if answers and agent == "codex":
         raise SettingsError(f"{file}: codex cannot be kept to one folder, so an answer desk needs claude")
     return desk
+
+
+def _address_patterns(what: str, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """Refuses one that no address could match, which would leave its desk silent."""
+    for pattern in patterns:
+        if not re.fullmatch(r"[^\s,;<>@]+@[^\s,;<>@]+|(?=.*\*)[^\s,;<>@]+", pattern):
+            raise SettingsError(
+                f'{what}: write each as "ana@example.org" or "*@example.org", not {pattern!r}'
+            )
+    return patterns

@@ -8,35 +8,45 @@ from dotenv.parser import parse_stream
 
 from claude_mail.errors import SettingsError
 
-MAX_FILE_BYTES = 1_000_000
+MAX_FILE_SIZE = 5_000_000  # characters: some 40,000 contacts
+_FREE_TEXT = ("PASSWORD", "PHRASE", "FOOTER", "FOLDER")  # endings of the names whose values may hold " #"
+# `NAME="Ruiz, Ana" <ana@example.org>`, as a mail client copies it: to dotenv, text after a closing quote.
+_ADDRESS_LINE = r'\s*+(?:export +)?(ALLOWED_SENDERS|MAIL_FROM|MAIL_ALIASES) *= *("[^"\n]*"[^#\n]*)\n?'
 
 
 def read_text(path: Path) -> str:
     """Any file that the owner types. Editors on Windows add a byte-order mark."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise SettingsError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes")
-        return path.read_text("utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_SIZE + 1)
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from None
+    if len(text) > MAX_FILE_SIZE:
+        raise SettingsError(f"{path} is over the limit of {MAX_FILE_SIZE:,} characters")
+    return text
 
 
 def read(path: Path) -> dict[str, str]:
     """Errors give the line and the name, never the value, which may be a secret."""
     values = {}
     for binding in parse_stream(io.StringIO(read_text(path))):
-        source = binding.original.string
-        line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
-        named = re.match(r"\s*(?:export\s+)?(\w+)\s*[=:]", source)
-        where = f"{path}, line {line}" + (f", {named[1]}" if named else "")
+        source = binding.original.string  # starts with any blank lines above it
+        if binding.error and (listed := re.fullmatch(_ADDRESS_LINE, source)):
+            values[listed[1]] = listed[2].strip()
+            continue
         if binding.error or (binding.key and binding.value is None):
-            raise SettingsError(f"{where}: write NAME=value, and close any quote")
-        if binding.key and binding.value is not None:
-            if doubt := _doubt(source.partition("=")[2].strip(), binding.value):
-                raise SettingsError(f"{where}: {doubt}")
+            doubt = "write NAME=value, and close any quote"
+        elif binding.key and binding.value is not None:
             values[binding.key] = binding.value
+            doubt = _doubt(binding.key, source.partition("=")[2], binding.value)
+        else:
+            continue
+        if doubt:
+            number = binding.original.line + source.removesuffix(source.lstrip()).count("\n")
+            named = re.match(r"\s*(?:export\s+)?([A-Z_]+)\s*[=:]", source)
+            raise SettingsError(f"{path}, line {number}{f', {named[1]}' if named else ''}: {doubt}")
     return values
 
 
@@ -46,13 +56,13 @@ def line(name: str, value: str) -> str:
     return f"{name}={value}\n" if re.fullmatch(r"[\w@.,:/+-]*", value) else f"{name}='{escaped}'\n"
 
 
-def _doubt(typed: str, value: str) -> str:
+def _doubt(name: str, typed: str, value: str) -> str:
     if re.search(r"[\x00-\x08\x0a-\x1f]", value) or ("\t" in value and "\\t" in typed):
         return "the value runs past its line or holds an escape: close its quote, or use 'single quotes'"
-    if typed[:1] in ("'", '"'):
+    if typed.lstrip().startswith(("'", '"')):
         return ""
     if re.fullmatch("[“”„‘’].*[“”‘’]", value):
         return "the value is in curly quotes: use straight ones"
-    if re.match(r"\s+#[^\s#]", typed.removeprefix(value)):
+    if name.endswith(_FREE_TEXT) and re.search(r"\s#[^\s#]", re.split(r"\s#+\s", typed)[0]):
         return "is '#' part of the value? Quote the value, or put a space after '#' to start a comment"
     return ""

@@ -45,7 +45,7 @@ def choose(name: str | None = None, checkout: Path | None = None) -> Identity:
     if name:
         return Identity(name, env_file_of(name), "--identity")
     if given := os.environ.get("CLAUDE_MAIL_ENV"):
-        file = Path(given).expanduser().absolute()
+        file = Path(os.path.expanduser(given)).absolute()
         named = file.parent.parent == config_home() / "identities"
         return Identity(file.parent.name if named else DEFAULT, file, "CLAUDE_MAIL_ENV")
     if name := os.environ.get("CLAUDE_MAIL_IDENTITY"):

@@ -61,7 +61,7 @@ _MORE_IMAP_HOSTS = {"imap.googlemail.com": "gmail", "imap-mail.outlook.com": "mi
 def by_imap_host(host: str) -> Provider:
     """A loopback host names nobody: Proton Bridge is only one of the things that listen there."""
     known = {p.imap.partition(":")[0]: p.name for p in PROVIDERS.values() if p.name != "proton"}
-    return PROVIDERS[(known | _MORE_IMAP_HOSTS).get(host.lower(), "other")]
+    return PROVIDERS[(known | _MORE_IMAP_HOSTS).get(host.lower().rstrip("."), "other")]
 
 
 def by_address(address: str) -> Provider:

@@ -3,11 +3,11 @@
 Each is fetched on first use, so a pass that finds no mail never asks for more than the password.
 """
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from claude_mail.config.envfile import read_text
+from claude_mail.config.values import path
 from claude_mail.errors import SettingsError
 from claude_mail.text import one_line
 
@@ -28,7 +28,10 @@ class Secret:
 
     def __init__(self, name: str, values: Mapping[str, str], base: Path) -> None:
         self.name = name
-        self.source = next((name + suffix for suffix in SOURCES if values.get(name + suffix)), "")
+        sources = [name + suffix for suffix in SOURCES if values.get(name + suffix)]
+        if len(sources) > 1:
+            raise SettingsError(f"{' and '.join(sources)} are both set: keep one")
+        self.source = sources[0] if sources else ""
         self._setting = values.get(self.source, "")
         self._base = base
         self._path = values.get("AGENT_PATH", "")
@@ -39,7 +42,7 @@ class Secret:
 
     @property
     def file(self) -> Path | None:
-        return self._base / Path(self._setting).expanduser() if self.source.endswith("_FILE") else None
+        return path(self.source, self._setting, self._base) if self.source.endswith("_FILE") else None
 
     def reveal(self, fresh: bool = False) -> str:
         if fresh or self._value is None:
@@ -68,6 +71,7 @@ class Secret:
             done = subprocess.run(
                 self._setting,
                 shell=True,
+                cwd=self._base if self._base.is_dir() else None,  # as for every relative path
                 env={**os.environ, "PATH": f"{self._path}:{os.environ.get('PATH', os.defpath)}".lstrip(":")},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -96,4 +100,4 @@ class Secret:
 
 def _first_line(text: str) -> str:
     """`pass show` prints notes below the secret."""
-    return re.split(r"\r?\n", text, maxsplit=1)[0]
+    return text.partition("\n")[0]

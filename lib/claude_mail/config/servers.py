@@ -1,12 +1,13 @@
 """How to reach and log in to a mail server."""
 
+import re
 from typing import NamedTuple
 
 from claude_mail.config.secrets import Secret
 from claude_mail.config.values import Values
 from claude_mail.errors import SettingsError
 
-_TLS_BY_PORT = {993: "tls", 465: "tls", 143: "starttls", 587: "starttls", 25: "starttls"}
+_TLS_BY_PORT = dict.fromkeys((993, 465), "tls") | dict.fromkeys((143, 587, 25, 2525, 2587), "starttls")
 _PORT_BY_TLS = {"IMAP": (993, 143), "SMTP": (465, 587)}
 
 
@@ -37,12 +38,12 @@ def server(values: Values, prefix: str, preset: str, user: str, secret: Secret, 
     host = values.text(f"{prefix}_HOST", preset_host)
     if not host:
         raise SettingsError(f"{prefix}_HOST is not set, and the provider is not one we know (MAIL_PROVIDER)")
-    if any(char in host for char in " /@") or host.count(":") == 1 or ".." in host or host[0] == ".":
+    if not re.fullmatch(r"(?a)[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}", host):
         raise SettingsError(f"{prefix}_HOST must be a host name alone, with the port in {prefix}_PORT")
     port = values.number(f"{prefix}_PORT", 0, least=0, most=65535)
     usual_tls = _TLS_BY_PORT.get(port, preset_tls or "tls")
     tls = values.choice(f"{prefix}_TLS", ("tls", "starttls", "none"), usual_tls)
-    if tls == "none" and not _is_loopback(host):
+    if tls == "none" and not is_loopback(host):
         raise SettingsError(
             f"{prefix}_TLS=none would send the password in the clear: it is for loopback only"
         )
@@ -50,7 +51,7 @@ def server(values: Values, prefix: str, preset: str, user: str, secret: Secret, 
     return Server(prefix, host, port or usual_port, tls, user, secret, ca_file)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     import ipaddress
 
     try:

@@ -11,7 +11,7 @@ from claude_mail.config.contacts import FILE_NAME, Contacts
 from claude_mail.config.desks import Desk
 from claude_mail.config.places import Identity
 from claude_mail.config.secrets import Secret
-from claude_mail.config.servers import Server, server
+from claude_mail.config.servers import Server, is_loopback, server
 from claude_mail.config.values import Values, address, addresses, fingerprint, hint, path
 from claude_mail.errors import SettingsError
 from claude_mail.text import Redactor
@@ -31,6 +31,7 @@ NAMES = (
 )
 # fmt: on
 _SECRET_NAMES = tuple(name + suffix for name in secrets.NAMES for suffix in secrets.SOURCES)
+ALL_NAMES = tuple(dict.fromkeys(NAMES + _SECRET_NAMES))
 MIN_PHRASE = 8
 
 
@@ -169,8 +170,9 @@ class Settings:
     def _provider(self) -> providers.Provider:
         if self.values.text("MAIL_PROVIDER"):
             return providers.PROVIDERS[self.values.choice("MAIL_PROVIDER", tuple(providers.PROVIDERS))]
-        host = self.values.text("IMAP_HOST")
-        return providers.by_imap_host(host) if host else providers.by_address(self.address)
+        host, usual = self.values.text("IMAP_HOST"), providers.by_address(self.address)
+        bridged = usual.name == "proton" and is_loopback(host)
+        return providers.by_imap_host(host) if host and not bridged else usual
 
     def _stamp_ids(self) -> tuple[str, ...]:
         usual = self.provider.stamp_ids.split() if self.provider.stamp_trusted else []
@@ -196,7 +198,7 @@ class Settings:
     def _program(self, name: str, default: str) -> str:
         """A link is not followed: an installer moves its target at each update."""
         program = self.values.text(name, default)
-        return str(self.home / os.path.expanduser(program)) if "/" in program else program
+        return str(path(name, program, self.home, follow_links=False)) if "/" in program else program
 
     def _list(self, name: str) -> tuple[str, ...]:
         """Of items that may hold spaces."""
@@ -218,7 +220,7 @@ def _merge(file: Path, from_file: Mapping[str, str], environ: Mapping[str, str])
     if ours := [name for name in handed_on if name in _SECRET_NAMES and name != "CLAUDE_CODE_OAUTH_TOKEN"]:
         raise SettingsError(f"AGENT_ENV names {ours[0]}, which the agent must never hold")
     for name in from_file:
-        if name not in (*NAMES, *_SECRET_NAMES, *handed_on) and (meant := hint(name, NAMES + _SECRET_NAMES)):
+        if name not in ALL_NAMES + handed_on and (meant := hint(name, ALL_NAMES)):
             raise SettingsError(f"{file}: {name} is not a setting{meant}")
     return values
 
@@ -227,6 +229,6 @@ def _host_and_port(text: str) -> tuple[str, int] | None:
     if not text:
         return None
     found = re.fullmatch(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+))(?::([0-9]{1,5}))?", text)
-    if not found or int(found[3] or 53) > 65535:
+    if not found or not 0 < int(found[3] or 53) < 65536:
         raise SettingsError(f"DNS_SERVER must be host:port or [IPv6]:port, not {text!r}")
     return found[1] or found[2], int(found[3] or 53)

@@ -12,10 +12,12 @@ from claude_mail.errors import SettingsError
 def read(path: Path) -> dict[str, Any]:
     import tomllib
 
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cure = ': put text in "straight quotes"' if str(error).startswith("Invalid value") else ""
+        raise SettingsError(f"{path} is not valid TOML: {error}{cure}") from None
 
 
 class Table:

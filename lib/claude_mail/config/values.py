@@ -1,5 +1,6 @@
 """Settings' values as people type them. An unclear value is an error that names its setting."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,32 +15,27 @@ def addresses(what: str, text: str) -> tuple[str, ...]:
     """`a@x, b@y; Ana Ruiz <c@z> "Ruiz, Ana" <d@z>`, lower-cased, in order."""
     found: list[str] = []
     name: list[str] = []  # words that must turn out to be a display name
-    for token in re.findall(r'"[^"]*"|<[^<>]*>|[^\s,;<]+|<', text):
-        bare = token.strip("<>\"' ").removeprefix("mailto:")
-        if token.startswith("<") and re.fullmatch(ADDRESS, bare):
-            name.clear()
-        elif name and "@" in token and not token.startswith('"'):
-            name.append(token)
+    for bracketed, word in re.findall(r'(?:"[^"]*+"\s*+)?<([^<>]++)>|([^\s,;<]+|<)', text):
+        if word and "@" not in word:
+            name.append(word)
+            continue
+        bare = (bracketed or word).strip("\"' ").removeprefix("mailto:")
+        if (word and name) or "*" in bare or not re.fullmatch(ADDRESS, bare):
+            name = name if word and name else [bare]
             break
-        if re.fullmatch(ADDRESS, bare) and "*" not in bare and not _is_name(token, text):
-            found.append(bare.lower())
-        else:
-            name.append(token)
-            if "@" in token and not token.startswith('"'):
-                break
+        found.append(bare.lower())
+        name.clear()
     if name:
-        raise SettingsError(f"{what}: {' '.join(name)!r} is not a whole address such as you@example.org")
+        raise SettingsError(f"{what}: {' '.join(name)[:80]!r} is not a whole address such as you@example.org")
     return tuple(dict.fromkeys(found))
-
-
-def _is_name(token: str, text: str) -> bool:
-    return token.startswith('"') and bool(re.search(re.escape(token) + r"\s*<", text))
 
 
 def address(what: str, text: str) -> str:
     found = addresses(what, text)
-    if len(found) != 1:
-        raise SettingsError(f"{what} must be one address, such as you@example.org")
+    if not found:
+        raise SettingsError(f"{what} is not set: give an address, such as you@example.org")
+    if len(found) > 1:
+        raise SettingsError(f"{what} must be one address, not {len(found)}")
     return found[0]
 
 
@@ -91,9 +87,10 @@ class Values(dict[str, str]):
         return choice(name, self.text(name, default or choices[0]), choices)
 
 
-def path(what: str, text: str, base: Path) -> Path:
+def path(what: str, text: str, base: Path, follow_links: bool = True) -> Path:
     """Relative to the file that names it, since a scheduler's working folder is arbitrary."""
-    try:
-        return (base / Path(re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text)).expanduser()).resolve()
-    except (RuntimeError, ValueError, OSError):
-        raise SettingsError(f"{what}: cannot make a path of {text!r}") from None
+    typed = re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text.strip())
+    expanded = os.path.expanduser(typed.replace("\\ ", " "))  # a terminal escapes a dropped folder's spaces
+    if expanded.startswith(("~", "$")) or "\0" in expanded:
+        raise SettingsError(f"{what}: write out {text!r} in full; only ~ and $HOME are expanded")
+    return Path(os.path.realpath(base / expanded)) if follow_links else base / expanded
