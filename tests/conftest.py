@@ -57,7 +57,7 @@ def shared():
 
 def _tool(name, pattern):
     found = sorted(TOOLS.glob(pattern), key=lambda path: "musl" in path.parent.name)
-    return found[0] if found else pytest.skip(f"the real {name} is not installed: run `npm ci` in .tools")
+    return found[0] if found else pytest.skip(f"the real {name} is not installed: .ci/run puts it in .tools")
 
 
 @pytest.hookimpl(wrapper=True)

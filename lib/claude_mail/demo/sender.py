@@ -62,7 +62,8 @@ class Signer:
         if publish:
             self.records[f"{selector}._domainkey.{domain}".lower()] = [record]
         options.setdefault("canonicalize", (b"relaxed", b"relaxed"))
-        options.setdefault("include_headers", headers and [name.encode() for name in headers])
+        if headers is not None:
+            options["include_headers"] = [name.encode() for name in headers]
         signature: bytes = dkim.sign(
             raw,
             selector.encode(),

@@ -5,7 +5,7 @@ import base64
 import logging
 from email import message_from_bytes, policy
 from email.message import EmailMessage
-from typing import Any
+from typing import Any, cast
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, LoginPassword, Session
 
@@ -74,7 +74,7 @@ class SmtpServer(Listener):
 
     async def handle_DATA(self, server: SMTP, _: Session, envelope: Envelope) -> str:
         raw = envelope.original_content or b""
-        mail = message_from_bytes(raw, SentMail, policy=policy.default)
+        mail = cast(SentMail, message_from_bytes(raw, SentMail, policy=policy.default))
         mail.raw, mail.mail_from, mail.recipients = raw, envelope.mail_from or "", envelope.rcpt_tos
         self.sent.append(mail)
         if self.hang_up_after_data and server.transport:

@@ -1,0 +1,1 @@
+"""What a checkout needs and an installed claude-mail does not."""
