@@ -17,16 +17,17 @@ from typing import Any
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
+from claude_mail.logs import log
 from claude_mail.text import one_line
 
 FORMAT = 1
 FILE_NAME = "journal.sqlite"
 Row = sqlite3.Row
-log = logging.getLogger("claude_mail")
 
 _SCHEMA = """
 CREATE TABLE threads (
     id INTEGER PRIMARY KEY AUTOINCREMENT, sender TEXT NOT NULL, desk TEXT NOT NULL, touched REAL NOT NULL,
+    key TEXT NOT NULL,                      -- its first request's; names its folder
     session TEXT NOT NULL DEFAULT '',
     cost REAL NOT NULL DEFAULT 0,           -- of the session so far
     news TEXT NOT NULL DEFAULT ''           -- for the session's next turn
@@ -42,7 +43,7 @@ CREATE TABLE requests (
     key TEXT NOT NULL,                      -- names the mail's content, and the run's folders
     uidvalidity INTEGER NOT NULL, uid INTEGER NOT NULL, received REAL NOT NULL,
     sender TEXT NOT NULL, subject TEXT NOT NULL, message_id TEXT NOT NULL,
-    mail TEXT NOT NULL,                     -- JSON: what was read from it
+    word TEXT NOT NULL,                     -- go, no, stop, status, undo, or empty
     state TEXT NOT NULL DEFAULT 'waiting',  -- running, done (answer stored), closed (mail marked)
     started REAL, not_before REAL NOT NULL DEFAULT 0, paused_since REAL,
     why_waiting TEXT NOT NULL DEFAULT '',
@@ -52,7 +53,11 @@ CREATE TABLE requests (
     seconds REAL NOT NULL DEFAULT 0, cost REAL,
     spans TEXT NOT NULL DEFAULT '[]',       -- JSON: checkpoints before and after each stretch of changes
     held TEXT NOT NULL DEFAULT '[]',        -- JSON: actions held so far
-    results TEXT,                           -- JSON: what came of the actions that this mail approved
+    results TEXT                            -- JSON: what came of the actions that this mail approved
+);
+CREATE TABLE texts (                        -- apart, since a request's row is rewritten at each step
+    id INTEGER PRIMARY KEY REFERENCES requests ON DELETE CASCADE,
+    mail TEXT NOT NULL,                     -- JSON: what was read from the mail
     answer TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX requests_by_state ON requests (state);
@@ -74,7 +79,7 @@ CREATE TABLE lists (                        -- held actions, as they were mailed
     id INTEGER PRIMARY KEY AUTOINCREMENT, thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
     code TEXT NOT NULL, message_id TEXT NOT NULL, created REAL NOT NULL,
     actions TEXT NOT NULL,                  -- JSON
-    state TEXT NOT NULL DEFAULT 'open'      -- used, refused, replaced
+    state TEXT NOT NULL DEFAULT 'open'      -- used, refused, replaced, stopped
 );
 CREATE INDEX lists_by_thread ON lists (thread);
 CREATE TABLE seen (                         -- against replays
@@ -95,21 +100,28 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL) WI
 """
 
 
-class Damaged(Problem):
+class JournalProblem(Problem):
+    """Nothing can be recorded, so nothing more may be done."""
+
+
+class Damaged(JournalProblem):
     """The file is no longer a database. The pass sets it aside."""
 
 
 class Journal:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, create: bool = True) -> None:
+        """A reader passes create=False, and sees an empty journal where there is none yet."""
+        self.settings = settings
         self.path = settings.state_dir / FILE_NAME
+        self.noted: dict[str, int] = {}  # events of each kind since it was opened
         self._lock = threading.RLock()
         with self._errors():
-            settings.state_dir.mkdir(0o700, parents=True, exist_ok=True)
-            if not self.path.exists():
+            if create and not self.path.exists():
+                settings.state_dir.mkdir(0o700, parents=True, exist_ok=True)
                 self.path.touch(0o600)
-            self._inode = self.path.stat().st_ino
-            self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+            self._inode = self.path.stat().st_ino if self.path.exists() else None
+            file = self.path if self._inode else ":memory:"
+            self._db = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
             self._db.row_factory = Row
             self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA cache_size = -500")
             if self._format() == 0:
@@ -143,7 +155,7 @@ class Journal:
             if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise Damaged(f"the journal {self.path} is damaged ({error})") from None
             cure = "is the disk full, or STATE_DIR not writable? Waiting mail is kept"
-            raise Problem(f"cannot use the journal {self.path} ({error}): {cure}") from None
+            raise JournalProblem(f"cannot use the journal {self.path} ({error}): {cure}") from None
 
     def vanished(self) -> bool:
         """SQLite goes on writing to a file that was deleted."""
@@ -188,6 +200,12 @@ class Journal:
         assignments = ", ".join(f"{name} = ?" for name in columns)
         self.rows(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), row_id)
 
+    def filed(self, letter: int) -> None:
+        """The mailbox has this letter now, so its bytes can go."""
+        with self.transaction():
+            self.update("letters", letter, state="filed", error="")
+            self.rows("DELETE FROM letter_bytes WHERE letter = ?", letter)
+
     def note(
         self,
         kind: str,
@@ -203,11 +221,16 @@ class Journal:
     ) -> None:
         """One event, as a row and as a log line, with our secrets taken out."""
         texts = {"detail": detail, "sender": sender, "subject": subject, "trust": trust, "agent": agent}
-        redact = self._settings.redact
+        redact = self.settings.redact
         clean = {name: text and one_line(redact(text[:8000]), 1000) for name, text in texts.items()}
         self.insert("events", time=time.time(), kind=kind, uid=uid, lock=lock, **clean)
+        self.noted[kind] = self.noted.get(kind, 0) + 1
         about = [kind, f"uid {uid}" if uid else "", f"from {clean['sender']}" if sender else ""]
         log.log(level, "%s: %s", " ".join(filter(None, about)), clean["detail"])
+
+    def note_on(self, request: Row, kind: str, detail: str, level: int = logging.INFO) -> None:
+        who, subject, uid = request["sender"], request["subject"], request["uid"]
+        self.note(kind, detail, sender=who, subject=subject, uid=uid, level=level)
 
     def fact(self, name: str) -> Any:
         value = self.value(

@@ -131,11 +131,21 @@ class Imap:
             self.client.id_({"name": "claude-mail"})
             return self.client.select_folder(folder, readonly)
 
-    def unseen(self) -> list[int]:
+    def has_news(self) -> bool:
+        """Whether mail came, or flags changed, since the last `unseen`."""
         with self.talking():
             if not self._fresh:
-                self.client.noop()  # SEARCH alone misses a mail that was just delivered
-            self._fresh = False
+                self.client._imap.noop()  # SEARCH alone misses a mail that was just delivered
+        self._fresh = False
+        return self._heard_news()
+
+    def _heard_news(self) -> bool:
+        return not self.client._imap.untagged_responses.keys().isdisjoint(("EXISTS", "FETCH"))
+
+    def unseen(self) -> list[int]:
+        """As of the last `open` or `has_news`."""
+        self.client._imap.untagged_responses.clear()  # imaplib would keep them for ever
+        with self.talking():
             return sorted(self.client.search(["UNSEEN", "UNDELETED"]))
 
     def envelopes(self, uids: Sequence[int]) -> Iterator[Envelope]:
@@ -208,19 +218,18 @@ class Imap:
         """Return when the server has news, `wake` can be read, or the time is up."""
         with self.talking():
             # Not idle_check: it cannot also wait for `wake`, and it spins once the server has closed.
-            early = self.client._imap.untagged_responses.pop("EXISTS", None)
-            if early:
+            if self._heard_news():
                 return
             self.client.idle()
-            if not self._has_news():
+            if not self._heard_news() and not self._has_unread_bytes():
                 select.select([self.client.socket(), wake], [], [], seconds)
             self.client.idle_done()
         self._fresh = True
 
-    def _has_news(self) -> bool:
+    def _has_unread_bytes(self) -> bool:
         """News that came with the server's go-ahead is in a buffer by now, where select cannot see it."""
         imap, sock = self.client._imap, self.client.socket()
-        if imap.untagged_responses.pop("EXISTS", None) or getattr(imap, "_readbuf", None):
+        if getattr(imap, "_readbuf", None):
             return True
         sock.settimeout(0)
         try:

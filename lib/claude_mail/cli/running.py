@@ -1,0 +1,88 @@
+"""poll, watch, check and undo."""
+
+import threading
+from argparse import ArgumentParser, Namespace
+
+from claude_mail.cli.output import Result, paint, plain, progress, table
+from claude_mail.cli.parser import load_settings
+from claude_mail.text import one_line
+
+_FATES = {
+    "PASS": ("will run", "green"),
+    "IGNORE": ("ignored", "red"),
+    "DEFER": ("deferred", "yellow"),
+    "LEAVE": ("left unread", "yellow"),
+}
+_MARKS = {True: paint("pass", "green"), False: paint("FAIL", "red"), None: paint("-", "dim")}
+
+
+def run_poll(args: Namespace) -> Result:
+    from claude_mail.poll.loop import poll
+
+    summary = poll(load_settings(args))
+    if summary.problem and not args.json:
+        raise summary.problem
+    counts = {
+        fate: summary.events.get(fate, 0) for fate in ("answered", "drafted", "ignored", "deferred", "left")
+    }
+    problem = summary.problem and str(summary.problem)
+    return Result({**counts, "skipped": summary.skipped, "problem": problem}, "", ok=not problem)
+
+
+def run_watch(args: Namespace) -> None:
+    from claude_mail.poll.loop import watch
+
+    watch(load_settings(args))
+
+
+def run_check(args: Namespace) -> Result:
+    from claude_mail.poll.check import MAX_SHOWN, check
+    from claude_mail.poll.record import describe
+
+    settings = load_settings(args)
+    with progress(f"Reading {settings.address}"):
+        mails = check(settings)
+    data, blocks = [], []
+    for uid, sender, subject, verdict in mails:
+        fate, trust, desk = verdict.fate.name, verdict.trust, verdict.desk and verdict.desk.name
+        about = {
+            "uid": uid,
+            "from": sender,
+            "subject": subject,
+            "verdict": fate.lower(),
+            "desk": desk or None,
+        }
+        why = {"lock": verdict.lock, "reason": verdict.reason, "checks": verdict.checks, "trust": trust}
+        data.append(plain(about | why))
+        rows = [("", _MARKS[check.ok], check.lock, check.detail) for check in verdict.checks]
+        rows.append(("", "", "trust", describe(trust)))
+        title = f"{uid}  {paint(*_FATES[fate])}  {one_line(sender, 80)}  {one_line(subject, 80)}"
+        blocks.append(f"{title}{f'  (desk {desk})' if desk else ''}\n{table(rows)}")
+    if len(mails) == MAX_SHOWN:
+        blocks.append(f"These are the newest {MAX_SHOWN}; `list --unread` shows all.")
+    return Result(
+        data, "\n\n".join(blocks) or f"Logged in as {settings.address}. No unseen mail in {settings.folder}."
+    )
+
+
+def add_undo(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "request", nargs="?", type=int, help="its number in `log`; else the last that changed files"
+    )
+
+
+def run_undo(args: Namespace) -> Result:
+    from claude_mail.journal import Journal
+    from claude_mail.poll import turn, undo
+
+    settings = load_settings(args)
+    with Journal(settings, create=False) as journal:
+        target = undo.numbered(settings, journal, args.request)
+        with progress("Waiting for the workspace"):
+            ours = turn.take(target.desk.workspace, threading.Event())
+        assert ours
+        with ours:
+            undone, text = undo.put_back(target)
+    return Result(
+        {"request": target.id, **undone._asdict()}, f"Request {target.id}: {target.row['subject']}\n\n{text}"
+    )

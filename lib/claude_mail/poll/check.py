@@ -1,0 +1,53 @@
+"""What a pass would make of each unseen mail. Nothing changes, in the mailbox or on disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from claude_mail.config.settings import Settings
+from claude_mail.errors import Problem
+from claude_mail.gate.locks import Gate
+from claude_mail.gate.verdict import Verdict
+from claude_mail.journal import Journal
+from claude_mail.mail.headers import Head
+from claude_mail.mail.imap import Envelope, Imap
+from claude_mail.poll.intake import fetched, judge
+from claude_mail.poll.memory import Memory
+
+MAX_SHOWN = 200
+
+
+class Checked(NamedTuple):
+    uid: int
+    sender: str
+    subject: str  # without the phrase
+    verdict: Verdict  # without the mail's content
+
+
+def check(settings: Settings) -> list[Checked]:
+    """The newest MAX_SHOWN unseen mails, oldest first."""
+    settings.require_locks()
+    with Imap(settings.imap) as imap, _gate(settings) as gate:
+        imap.open(settings.folder, readonly=True)
+        envelopes = list(imap.envelopes(imap.unseen()[-MAX_SHOWN:]))
+        return [_checked(settings, gate, envelope, raw) for envelope, raw in fetched(imap, envelopes)]
+
+
+def verdict_of(settings: Settings, imap: Imap, envelope: Envelope) -> Verdict:
+    with _gate(settings) as gate:
+        for _, raw in fetched(imap, [envelope]):
+            return _checked(settings, gate, envelope, raw).verdict
+    raise Problem(f"the server gave no content for mail {envelope.uid}")
+
+
+def _checked(settings: Settings, gate: Gate, envelope: Envelope, raw: bytes) -> Checked:
+    head = Head(envelope.header)
+    verdict = judge(gate, envelope, raw, thorough=True)._replace(content=b"")
+    sender = verdict.sender or settings.redact(head.text("from"))
+    return Checked(envelope.uid, sender, settings.redact(head.subject), verdict)
+
+
+@contextmanager
+def _gate(settings: Settings) -> Iterator[Gate]:
+    with Journal(settings, create=False) as journal:
+        yield Gate(settings, Memory(journal))

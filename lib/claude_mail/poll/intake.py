@@ -1,0 +1,112 @@
+"""Fetch and gate. A stranger's mail costs a header fetch: no body, no DNS, no reply."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from claude_mail.gate.locks import Gate
+from claude_mail.gate.verdict import Fate, Verdict
+from claude_mail.mail.headers import Head
+from claude_mail.mail.imap import SEEN, Envelope, Imap, batches
+from claude_mail.mail.reading import MAX_MAIL_BYTES
+from claude_mail.poll import marks
+from claude_mail.poll.memory import Memory
+from claude_mail.poll.office import Office
+from claude_mail.poll.record import describe, record
+from claude_mail.poll.retries import GATING
+
+FETCH_BYTES = 2_000_000  # of small mails in one round trip
+GIVE_UP_AFTER = 24 * 3600  # of deferring a mail,
+GIVE_UP_TRIES = 20  # and no fewer tries than this: a laptop may have slept through that day
+
+
+class Intake:
+    def __init__(self, office: Office) -> None:
+        self._office = office
+        self._journal = office.journal
+        self._settings = office.settings
+        self._gate = Gate(office.settings, Memory(office.journal))
+
+    def warm_up(self) -> None:
+        self._gate.warm_up()
+
+    def take(self, imap: Imap, uids: Sequence[int]) -> None:
+        if self._settings is not self._office.settings:
+            self._settings = self._office.settings
+            self._gate = Gate(self._settings, Memory(self._journal))
+        for batch in batches(uids):
+            envelopes = self._not_renumbered(imap, list(imap.envelopes(batch)))
+            screened = [(envelope, self._gate.screen(Head(envelope.header))) for envelope in envelopes]
+            self._turn_away(imap, [(envelope, verdict) for envelope, verdict in screened if verdict])
+            for envelope, raw in fetched(imap, [envelope for envelope, verdict in screened if not verdict]):
+                verdict = judge(self._gate, envelope, raw)
+                if verdict.fate is Fate.PASS:
+                    verdict = record(self._office, imap.uidvalidity, envelope, verdict)
+                if verdict.fate is not Fate.PASS:
+                    self._turn_away(imap, [(envelope, verdict)])
+
+    def _not_renumbered(self, imap: Imap, envelopes: list[Envelope]) -> list[Envelope]:
+        """After UIDVALIDITY changes, a request in hand looks like new mail: give it its new number."""
+        sql = "SELECT * FROM requests WHERE state IN ('waiting', 'running', 'done') AND uidvalidity != ?"
+        strays = {(r["sender"], r["message_id"]): r["id"] for r in self._journal.rows(sql, imap.uidvalidity)}
+        for envelope in list(envelopes) if strays else ():
+            head = Head(envelope.header)
+            if head.message_id and (request := strays.pop((head.sender, head.message_id), None)):
+                self._journal.update("requests", request, uidvalidity=imap.uidvalidity, uid=envelope.uid)
+                envelopes.remove(envelope)
+        return envelopes
+
+    def _turn_away(self, imap: Imap, mails: list[tuple[Envelope, Verdict]]) -> None:
+        if not mails:
+            return
+        with self._journal.transaction():
+            fates = [(e.uid, self._book(imap.uidvalidity, e, verdict)) for e, verdict in mails]
+        imap.add_flags([uid for uid, fate in fates if fate == "ignored"], [SEEN, marks.IGNORED])
+
+    def _book(self, uidvalidity: int, envelope: Envelope, verdict: Verdict) -> str:
+        journal, uid, now = self._journal, envelope.uid, time.time()
+        fate, reason, since, tries = "ignored", verdict.reason, now, 1
+        if verdict.fate is Fate.DEFER:
+            before = journal.row("SELECT * FROM skipped WHERE uidvalidity = ? AND uid = ?", uidvalidity, uid)
+            since, tries = (before["since"], before["tries"] + 1) if before else (now, 1)
+            if now - since < GIVE_UP_AFTER or tries < GIVE_UP_TRIES:
+                fate = "deferred"
+            else:
+                reason, tries = f"{reason}; gave up after a day", 1
+        if verdict.fate is Fate.LEAVE or (
+            fate == "ignored" and verdict.desk and verdict.desk.kind == "answer"
+        ):
+            fate = "left"
+        if fate != "ignored":
+            again = GATING.after(tries) if fate == "deferred" else None
+            journal.insert(
+                "skipped", uidvalidity=uidvalidity, uid=uid, since=since, tries=tries, not_before=again
+            )
+        if tries == 1:
+            journal.note(
+                fate,
+                f"{verdict.lock}: {reason}",
+                sender=verdict.sender,
+                subject=Head(envelope.header).subject,
+                uid=uid,
+                lock=verdict.lock,
+                trust=describe(verdict.trust),
+            )
+        return fate
+
+
+def judge(gate: Gate, envelope: Envelope, raw: bytes, thorough: bool = False) -> Verdict:
+    return gate.judge(raw, envelope.arrived, whole=envelope.size <= MAX_MAIL_BYTES, thorough=thorough)
+
+
+def fetched(imap: Imap, envelopes: list[Envelope]) -> Iterator[tuple[Envelope, bytes]]:
+    """In order. Of a mail past the size limit there is only the header; one with no content is left out."""
+    while envelopes:
+        end, size = 1, envelopes[0].size
+        while end < len(envelopes) and (size := size + envelopes[end].size) <= FETCH_BYTES:
+            end += 1
+        group, envelopes = envelopes[:end], envelopes[end:]
+        if group[0].size > MAX_MAIL_BYTES:
+            yield group[0], group[0].header
+            continue
+        bodies = imap.bodies([envelope.uid for envelope in group])
+        yield from ((envelope, bodies.pop(envelope.uid)) for envelope in group if envelope.uid in bodies)

@@ -1,0 +1,110 @@
+"""The pass. `poll` makes one and ends when all is done; `watch` makes the same one and stays.
+
+Most passes find nothing, so whatever only work needs is imported once there is some.
+"""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from claude_mail import logs
+from claude_mail.config.settings import Settings, load
+from claude_mail.errors import Problem, Unreachable
+from claude_mail.journal import Damaged, Journal, set_aside
+from claude_mail.logs import log
+from claude_mail.poll import lock, retries, trouble
+from claude_mail.poll.inbox import Inbox
+
+
+class Summary(NamedTuple):
+    events: dict[str, int]  # how many mails were answered, ignored, deferred, left and so on
+    problem: Problem | None = None
+    skipped: bool = False  # another pass is at work
+
+
+class Terminated(BaseException):
+    """Raised wherever the main thread happens to be. That is safe, because being killed there is too."""
+
+
+def poll(settings: Settings) -> Summary:
+    settings.require_locks()
+    try:
+        with _signals_raise():
+            return _locked_pass(settings, stay=False)
+    except Terminated:
+        return Summary({}, Problem("stopped by a signal; the next pass takes up what was running"))
+
+
+def watch(settings: Settings) -> None:
+    """A pass that stays ends only to be made anew: its journal was lost, or its mailbox changed."""
+    settings.require_locks()
+    try:
+        with _signals_raise(), lock.held(settings, lock.WATCH) as alone:
+            if not alone:
+                log.info("another watch is already running")
+            while alone:
+                log.info("watching %s for mail to %s", settings.folder, settings.address)
+                if problem := _locked_pass(settings, stay=True).problem:
+                    raise problem
+                time.sleep(1)
+                settings = load(settings.identity)
+    except Terminated:
+        log.info("stopped")
+
+
+def _locked_pass(settings: Settings, stay: bool) -> Summary:
+    with lock.held(settings, wait=stay) as ours:
+        if not ours:
+            return Summary({}, skipped=True)
+        lock.beat(settings)
+        logs.to_file(settings.state_dir)
+        try:
+            return _pass(settings, stay)
+        except Damaged as damage:
+            kept = set_aside(settings.state_dir)
+            log.error("%s: it is kept as %s. Unseen mail is taken up; older threads start anew", damage, kept)
+            return _pass(settings, stay)
+
+
+def _pass(settings: Settings, stay: bool) -> Summary:
+    with Journal(settings) as journal, Inbox(settings, journal) as inbox:
+        retries.new_pass(journal)
+        problem, new_mail = None, []
+        try:
+            new_mail = inbox.new_mail()
+            trouble.end(journal)
+        except Damaged:
+            raise
+        except Problem as error:
+            trouble.begin(journal, problem := error)
+            stay = stay and isinstance(error, Unreachable)  # a wrong password does not mend itself
+        if new_mail or stay or retries.anything_due(journal):
+            from claude_mail.poll.shift import Shift
+
+            problem = Shift(settings, journal, inbox, stay).work(new_mail, problem)
+        elif not journal.fact("pruned"):
+            from claude_mail.poll.prune import prune
+
+            prune(settings, journal)
+        return Summary(journal.noted, problem)
+
+
+@contextmanager
+def _signals_raise() -> Iterator[None]:
+    numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+    def terminate(*_: object) -> None:
+        for number in before:
+            signal.signal(number, lambda *_: None)  # let the agents be ended in peace
+        raise Terminated
+
+    before = {n: signal.getsignal(n) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}  # nohup
+    for number in before:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,91 @@
+"""A pass that has work: it keeps listening while any run is in flight.
+
+The main thread alone speaks IMAP. Each run has a thread, and the courier has one for SMTP.
+"""
+
+import time
+
+from claude_mail.config.settings import Settings
+from claude_mail.errors import Problem
+from claude_mail.journal import Damaged, Journal
+from claude_mail.poll import lock, settle, trouble, words
+from claude_mail.poll.inbox import SEARCH_EVERY, Inbox
+from claude_mail.poll.intake import Intake
+from claude_mail.poll.office import Office
+from claude_mail.poll.prune import prune
+from claude_mail.poll.runs import Runs
+
+LONGEST_RECONNECT = 60
+
+
+class Shift:
+    def __init__(self, settings: Settings, journal: Journal, inbox: Inbox, stay: bool) -> None:
+        self.office = Office(settings, journal)
+        self.inbox = inbox
+        self.stay = stay
+        self.intake = Intake(self.office)
+        self.runs = Runs(self.office)
+        self._failures = 0
+
+    def work(self, new_mail: list[int] | None, problem: Problem | None) -> Problem | None:
+        """Returns whatever is still wrong at the end."""
+        office, inbox, runs = self.office, self.inbox, self.runs
+        with office, runs:
+            if self.stay:
+                self.intake.warm_up()
+                runs.warm_up()
+            while True:
+                try:
+                    if problem and new_mail is not None:
+                        raise problem  # the first look failed: stored answers may still go out
+                    quiet = self._round(new_mail)
+                    problem, self._failures = None, 0
+                    if quiet and self._over():
+                        break
+                    inbox.wait(office.bell, self.stay, SEARCH_EVERY if self._idle() else 5)
+                except Damaged:
+                    raise
+                except (Problem, OSError) as error:
+                    problem = error if isinstance(error, Problem) else Problem(f"{error}; the mail is kept")
+                    trouble.begin(office.journal, problem)
+                    if self._idle() and self._over():
+                        break
+                    self._pause()
+                office.hush()
+                new_mail = None
+        if isinstance(office.broken, Damaged):
+            raise office.broken
+        return office.broken if self.stay else problem or office.broken or office.courier.problem
+
+    def _round(self, new_mail: list[int] | None) -> bool:
+        """Returns whether nothing is left that another round could move on."""
+        office, inbox, was_idle = self.office, self.inbox, self._idle()
+        lock.beat(office.settings)
+        inbox.settings = office.reread_settings()
+        new_mail = new_mail or inbox.new_mail()
+        self.intake.take(inbox.imap, new_mail)  # fetch, gate, route, record
+        words.act_at_once(office, self.runs)  # so that a queued stop wins
+        started = self.runs.start_due()  # run, store
+        office.courier.send_due()  # send
+        quiet = was_idle and not started and self._idle()
+        settle.mark(office, inbox.imap)  # mark seen
+        drafted = settle.file_letters(office, inbox.connection, at_leisure=quiet)
+        trouble.end(office.journal)
+        if quiet and not office.journal.fact("pruned"):
+            prune(office.settings, office.journal)
+        return quiet and not drafted
+
+    def _idle(self) -> bool:
+        return not self.runs.active and not self.office.courier.busy()
+
+    def _over(self) -> bool:
+        return not self.stay or self.office.outdated()
+
+    def _pause(self) -> None:
+        """Runs and sending go on while the mailbox is out of reach."""
+        self.inbox.close()
+        self.office.courier.send_due()
+        until = time.monotonic() + min(2**self._failures / 2, LONGEST_RECONNECT)
+        self._failures = min(self._failures + 1, 10)
+        while self.office.wait(until - time.monotonic()) and not (self._idle() and self._over()):
+            self.office.hush()

@@ -1,0 +1,205 @@
+"""Held actions, go, no and undo."""
+
+import json
+
+import pytest
+
+from support import stand_in as agent
+from support.talk import answer, code, exchange, git, poll, quoting, sql, text
+
+BOB = "bob@work.example"
+LIKE_ICLOUD = ["from", "to", "subject", "date", "message-id"]  # In-Reply-To is not signed
+
+
+@pytest.fixture
+def ran(world):
+    """What the approved commands have written."""
+    world.configure(CLAUDE_PERMISSION_MODE="acceptEdits", ALLOWED_SENDERS=f"{world.owner} {BOB}")
+    log = world.workspace / "ran"
+    return lambda: log.read_text().split() if log.exists() else []
+
+
+def hold(world, *commands, **options):
+    commands = [c if " " in c else f"echo {c} >> ran" for c in commands]
+    agent.script(world, *(agent.call("Bash", command=c) for c in commands), agent.say("I need a go."))
+    return exchange(world, "Do it", **options)
+
+
+def test_go_runs_the_list_once_in_order_and_resumes_the_session(world, ran):
+    held = hold(world, "one", "echo two | tee -a ran")
+    assert ran() == [] and "echo one >> ran" in text(held) and str(world.workspace) in text(held)
+    done = answer(world, held, "Go!\n\nSent from my iPhone")
+    first, second = agent.runs(world)
+    assert ran() == ["one", "two"] and second.session == first.session and "done\ntwo" in second.prompt
+    assert "1. echo one >> ran: done" in text(done)
+    assert "already been used" in text(answer(world, held, "go")) and ran() == ["one", "two"]
+    assert len(sql(world, "SELECT 1 FROM events WHERE kind = 'held'")) == 2
+    assert sql(world, "SELECT 1 FROM events WHERE kind = 'approval' AND detail LIKE 'go:%'")
+
+
+def test_a_failure_stops_the_rest(world, ran):
+    done = answer(world, hold(world, "one", "exit 7", "three"), "go")
+    assert ran() == ["one"] and "2. exit 7: failed" in text(done) and "three >> ran: not run" in text(done)
+
+
+def test_go_picks_and_a_wrong_pick_spends_nothing(world, ran):
+    held = hold(world, "one", "two")
+    assert "no 3" in text(answer(world, held, "go 3"))
+    answer(world, held, "go 2")
+    assert ran() == ["two"]
+
+
+def test_no_refuses_and_the_session_hears_of_it(world, ran):
+    held = hold(world, "one")
+    refused = answer(world, held, "No.")
+    assert "was refused" in text(answer(world, held, "go")) and ran() == []
+    assert len(agent.runs(world)) == 1
+    answer(world, refused, "What now?")
+    assert "refused these held actions" in agent.runs(world)[1].prompt
+
+
+@pytest.mark.parametrize("words", ["go, but not to production", "> go", "Should I say go?"])
+def test_anything_else_is_an_ordinary_message_and_replaces_the_list(world, ran, words):
+    held = hold(world, "one")
+    answer(world, held, words)
+    assert agent.runs(world)[1].resumed
+    assert "replaced" in text(answer(world, held, "go")) and ran() == []
+
+
+def test_a_status_mail_does_not_replace_the_list_and_a_go_to_it_does_not_count(world, ran):
+    held = hold(world, "one")
+    status = answer(world, held, "status")
+    assert "not tied" in text(answer(world, status, "go")) and ran() == []
+    answer(world, held, "go")
+    assert ran() == ["one"]
+
+
+def test_a_list_over_three_days_old_approves_nothing(world, ran):
+    held = hold(world, "one")
+    sql(world, "UPDATE lists SET created = created - 3 * 86400 - 1")
+    assert "three days" in text(answer(world, held, "go")) and ran() == []
+
+
+def test_go_in_another_thread_or_forged_releases_nothing(world, ran):
+    held, other = hold(world, "one"), exchange(world, "Something else")
+    exchange(world, "go")
+    answer(world, other, "go")
+    exchange(world, quoting(held, "go"), reply_to=other)
+    world.ask(quoting(held, "go"), reply_to=held, sign=False)
+    poll(world)
+    assert ran() == [] and agent.runs(world)[-1].resumed  # with nothing held there, go reached the agent
+
+
+def test_an_unsigned_in_reply_to_ties_nothing_but_the_code_does(world, ran):
+    def send(body, held):
+        world.deliver(world.sign(world.mail(body, reply_to=held, sign=False), headers=LIKE_ICLOUD))
+        poll(world)
+
+    held = hold(world, "one")
+    send("go", held)
+    assert ran() == [] and "not tied" in text(world.sent[-1])
+    send(f"go {code(held).lower()}", held)
+    held = hold(world, "two")
+    send(quoting(held, "go"), held)
+    assert ran() == ["one", "two"]
+
+
+def test_the_code_ties_a_go_when_our_message_id_was_rewritten(world, ran):
+    held = hold(world, "one")
+    held.replace_header("Message-ID", "<rewritten@provider.example>")
+    answer(world, held, "go")
+    assert ran() == ["one"]
+
+
+def test_only_the_owner_approves_another_senders_list(world, ran):
+    hold(world, "echo private-$((6*7)) | tee -a ran", sender=BOB)
+    to_bob, to_owner = world.sent
+    assert (list(to_bob.recipients), list(to_owner.recipients)) == ([BOB], [world.owner])
+    assert code(to_owner) not in text(to_bob) and BOB in text(to_owner)
+    assert "only the owner" in text(answer(world, to_bob, f"go {code(to_owner)}", sender=BOB)) and ran() == []
+    agent.script(world, agent.say("All done."))
+    answer(world, to_owner, "go")
+    assert ran() == ["private-42"] and agent.runs(world)[1].session == agent.runs(world)[0].session
+    to_bob, to_owner = world.sent[-2:]
+    assert "All done." in text(to_bob) and "private-42" not in text(to_bob) and "private-42" in text(to_owner)
+
+
+def test_other_calls_are_granted_once_and_in_their_place(world, ran):
+    outside = world.folder / "outside.txt"
+    write = agent.call("Write", file_path=str(outside), content="written")
+    agent.script(world, write, agent.call("Bash", command=f"cat {outside} >> ran"))
+    held = exchange(world, "Do it")
+    assert not outside.exists()
+    agent.script(world, write, write)
+    answer(world, held, "go")
+    assert [call.allowed for call in agent.runs(world)[1].calls] == [True, False] and ran() == ["written"]
+
+
+def test_a_push_whose_commits_changed_is_asked_again(world, ran):
+    remote, work = world.folder / "remote.git", world.workspace
+    git(world.folder, "init", "--bare", remote)
+    git(work, "init")
+    git(work, "remote", "add", "origin", remote)
+    git(work, "commit", "--allow-empty", "-m", "The shown commit")
+    held = hold(world, "git push origin main")
+    assert "The shown commit" in text(held) and str(remote) in text(held)
+    git(work, "commit", "--allow-empty", "-m", "A later commit")
+    again = answer(world, held, "go")
+    assert "A later commit" in text(again) and git(remote, "for-each-ref") == ""
+    answer(world, again, "go")
+    assert git(remote, "rev-parse", "main") == git(work, "rev-parse", "HEAD")
+
+
+def test_stop_drops_the_list(world, ran):
+    held = hold(world, "one")
+    answer(world, held, "stop")
+    assert "ended with a stop" in text(answer(world, held, "go")) and ran() == []
+
+
+def test_the_reply_lists_changes_and_undo_puts_them_back_without_the_model(world):
+    makefile, notes = world.workspace / "Makefile", world.workspace / "notes"
+    makefile.write_text("old\n")
+    notes.write_text("old\n")
+    agent.script(
+        world,
+        *(agent.call("Write", file_path=name, content="new\n") for name in ("Makefile", "notes", "added")),
+    )
+    changed = exchange(world, "Edit")
+    [diff] = changed.iter_attachments()
+    assert "Makefile" in text(changed) and b"+new" in diff.get_payload(decode=True)
+    talk = answer(world, changed, "Only talk")
+    assert "Nothing was undone" in text(answer(world, talk, "undo"))
+    notes.write_text("the owner's\n")
+    undone = answer(world, changed, "Undo")
+    assert (makefile.read_text(), notes.read_text()) == ("old\n", "the owner's\n") and "notes" in text(undone)
+    assert not (world.workspace / "added").exists() and len(agent.runs(world)) == 2
+    answer(world, answer(world, undone, "And now?"), "And now again?")
+    assert ["were undone" in run.prompt for run in agent.runs(world)[2:]] == [True, False]
+
+
+def test_undo_at_the_desk(world):
+    assert "no run has changed" in world.run("undo").stderr
+    agent.script(world, agent.call("Write", file_path="added", content="x"))
+    exchange(world, "Edit")
+    exchange(world, "Only talk")
+    assert json.loads(world.run("undo", "--json").stdout)["request"] == 1
+    assert not (world.workspace / "added").exists()
+
+
+def test_a_run_that_only_reads_takes_no_checkpoint(world):
+    (world.workspace / "notes").write_text("x")
+    agent.script(world, agent.call("Read", file_path="notes"))
+    exchange(world, "Read")
+    assert not (world.state_dir / "checkpoints").exists()
+
+
+def test_without_a_checkpoint_edits_wait_for_a_go(world):
+    poll(world)
+    (world.state_dir / "checkpoints").write_text("in the way")
+    write = agent.call("Write", file_path="added", content="x")
+    agent.script(world, write)
+    held = exchange(world, "Edit")
+    assert "no checkpoint" in text(held) and not (world.workspace / "added").exists()
+    agent.script(world, write)
+    answer(world, held, "go")
+    assert (world.workspace / "added").exists()
