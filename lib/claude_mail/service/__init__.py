@@ -1,0 +1,1 @@
+"""Getting the service running, and finding out why it is not: setup, schedulers and doctor."""

@@ -1,0 +1,87 @@
+"""A LaunchAgent, from the template in the repository's launchd/. Exit codes are all that is read."""
+
+import os
+import plistlib
+import time
+from pathlib import Path
+
+from claude_mail.service.job import Job, call, failure, write
+
+NAME = "launchd"
+_TEMPLATE = "local.claude-mail.plist"
+_NOT_LOADED = (3, 113)
+_BUSY = (5, 37)  # for some seconds after a bootout
+_PATIENCE = 15
+
+
+def files(job: Job) -> dict[str, str]:
+    here = Path(__file__).resolve()
+    packaged = here.with_name(_TEMPLATE)  # a wheel's copy
+    template = packaged if packaged.exists() else here.parents[3] / "launchd" / _TEMPLATE
+    agent = plistlib.loads(template.read_bytes()) | {
+        "Label": _label(job.name),
+        "ProgramArguments": job.command,
+        "EnvironmentVariables": job.environment,
+        "StartInterval": job.interval,
+        "StandardErrorPath": errors(job.name, job.state_dir),
+    }
+    if job.watch:
+        del agent["StartInterval"]
+        agent["KeepAlive"] = True
+    return {str(_file(job.name)): plistlib.dumps(agent, sort_keys=False).decode()}
+
+
+def install(job: Job) -> None:
+    Path(errors(job.name, job.state_dir)).parent.mkdir(parents=True, exist_ok=True)
+    write(files(job))
+    _boot_out(job.name)
+    call("launchctl", "enable", _target(job.name))  # once disabled, a label stays so across boots
+    deadline = time.monotonic() + _PATIENCE
+    bootstrap = ("launchctl", "bootstrap", _domain(), str(_file(job.name)))
+    while (done := call(*bootstrap, check=False)).returncode:
+        if done.returncode not in _BUSY or time.monotonic() > deadline:
+            _file(job.name).unlink()  # or it would start at the next login, after we said that it failed
+            raise failure(done, "A LaunchAgent needs you to be logged in at the Mac's own screen")
+        time.sleep(0.5)
+    # Without -k, which would kill a pass. It may race with RunAtLoad, so its failure means nothing.
+    call("launchctl", "kickstart", _target(job.name), check=False)
+
+
+def remove(name: str) -> None:
+    _boot_out(name)
+    _file(name).unlink()
+
+
+def installed(name: str) -> bool:
+    return _file(name).exists()
+
+
+def active(name: str) -> bool:
+    return call("launchctl", "print", _target(name), check=False).returncode == 0
+
+
+def errors(name: str, state_dir: Path) -> str:
+    """Not in the state folder: were that deleted, launchd could not start the job that makes it again."""
+    return str(Path.home() / "Library" / "Logs" / f"{name}.log")
+
+
+def _boot_out(name: str) -> None:
+    done = call("launchctl", "bootout", _target(name), check=False)
+    if done.returncode not in (0, *_NOT_LOADED) and active(name):
+        raise failure(done)
+
+
+def _label(name: str) -> str:
+    return f"local.{name}"
+
+
+def _domain() -> str:
+    return f"gui/{os.getuid()}"
+
+
+def _target(name: str) -> str:
+    return f"{_domain()}/{_label(name)}"
+
+
+def _file(name: str) -> Path:
+    return Path.home() / "Library" / "LaunchAgents" / f"{_label(name)}.plist"
