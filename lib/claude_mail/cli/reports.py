@@ -1,0 +1,147 @@
+"""status, log and retry."""
+
+import argparse
+import json
+import re
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+from claude_mail.cli.output import Result, paint, table, write
+from claude_mail.cli.parser import load_settings
+from claude_mail.errors import UsageError
+from claude_mail.journal import Journal
+from claude_mail.poll import lock
+from claude_mail.service import history
+from claude_mail.service.history import Event
+from claude_mail.service.owner import owner_only
+from claude_mail.text import count, duration, one_line, visible
+
+_COLOURS = dict.fromkeys(("answered", "drafted", "accepted"), "green")
+_COLOURS |= dict.fromkeys(("ignored", "deferred", "left", "waiting", "held", "unsent"), "yellow")
+_COLOURS |= dict.fromkeys(("error", "failed", "refused", "denied", "tool refused"), "red")
+_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
+_MOST_ROWS = 20  # of each list in `status`; --json has them all
+
+
+def run_status(args: argparse.Namespace) -> Result:
+    settings, now = load_settings(args), time.time()
+    with Journal(settings, create=False) as journal:
+        seen, trouble = history.overview(journal), journal.fact("trouble")
+    tick, passing = lock.last_tick(settings), lock.running(settings)
+
+    def ago(moment: float) -> str:
+        return f"{duration(max(now - moment, 0))} ago"
+
+    last = ago(tick) if tick else "never: run `claude-mail install`, or `claude-mail poll`"
+    rows = [("Mailbox", f"{settings.address}, {settings.folder}")]
+    rows += [("Last tick", f"{last}; a pass is at work" if passing else last)]
+    rows += [(paint("Trouble", "red"), trouble)] if trouble else []
+    started = "started" if passing else "interrupted, for the next pass to take up; started"
+    sections = {
+        "Running": [f"{_about(t.sender, t.subject)}: {started} {ago(t.since)}" for t in seen.running],
+        "Waiting": [
+            f"{_about(t.sender, t.subject)}: for {t.why_waiting or 'its turn'}" for t in seen.waiting
+        ],
+        "Held": [f"{_about(h.sender, h.subject)}: {visible(a)}" for h in seen.held for a in h.actions],
+        "Unsent": [f"{_about(u.recipient, u.subject)}: {u.state}, {u.error}" for u in seen.unsent],
+    }
+    for title, lines in sections.items():
+        more = [f"and {len(lines) - _MOST_ROWS:,} more"] if len(lines) > _MOST_ROWS else []
+        shown = lines[:_MOST_ROWS] + more or [paint("nothing", "dim")]
+        rows += [("" if number else title, line) for number, line in enumerate(shown)]
+    if any(letter.state == "refused" for letter in seen.unsent):
+        rows.append(("", "`claude-mail retry` sends refused answers again"))
+    rows.append(("Cost", f"${seen.cost:.2f} in the last 24 hours"))
+    data = {"address": settings.address, "last_tick": tick, "pass_running": passing, "trouble": trouble}
+    return Result(data | seen._asdict(), table(rows))
+
+
+def add_log(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-f", "--follow", action="store_true", help="go on printing; --json gives one per line"
+    )
+    parser.add_argument(
+        "-n", "--limit", type=_number, default=50, metavar="N", help="the last N (default: 50)"
+    )
+    parser.add_argument(
+        "--kind", action="append", default=[], help="such as ignored, answered or held,denied"
+    )
+    parser.add_argument(
+        "--from", dest="sender", default="", metavar="TEXT", help="part of the sender's address"
+    )
+    parser.add_argument("--agent", default="", metavar="LABEL", help="what this agent did")
+    parser.add_argument("--uid", type=_number, help="one mail")
+    parser.add_argument("--since", type=_moment, default=0, metavar="WHEN", help="30m, 12h, 7d or 2027-01-31")
+
+
+def run_log(args: argparse.Namespace) -> Result | None:
+    settings = load_settings(args)
+    kinds = tuple(kind.strip().lower() for given in args.kind for kind in given.split(","))
+    wanted = history.Filter(kinds, args.sender, args.agent, args.uid, args.since)
+    if not args.follow:
+        events = history.events(settings, wanted, args.limit)
+        return Result(events, _lines(events) or "No events.")
+    for events in history.follow(settings, wanted, args.limit):
+        write("\n".join(json.dumps(event._asdict()) for event in events) if args.json else _lines(events))
+    return None
+
+
+def _lines(events: Sequence[Event]) -> str:
+    """In columns of a fixed width, so that what --follow adds stays aligned."""
+    lines = []
+    for event in events:
+        when = paint(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time)), "dim")
+        kind = paint(f"{event.kind:<12}", _COLOURS.get(event.kind, "bold"))
+        about = [f"uid {event.uid}" if event.uid else "", _about(event.sender, event.subject)]
+        about.append(f"agent {event.agent}" if event.agent else "")
+        level, _, evidence = event.trust.partition(" ")
+        trust = event.trust if evidence.strip("()") not in event.detail else level
+        told = f"{event.detail} [{trust}]" if trust and trust not in event.detail else event.detail
+        lines.append(f"{when}  {kind}  {': '.join(filter(None, [' '.join(filter(None, about)), told]))}")
+    return "\n".join(lines)
+
+
+def _about(address: str, subject: str) -> str:
+    return f'{address} "{one_line(subject, 50)}"'.lstrip() if subject else address
+
+
+def add_retry(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "With no UID, it has refused and unsent answers sent again."
+    parser.add_argument("uids", nargs="*", type=_number, metavar="UID", help="as `log` shows it")
+    parser.add_argument("--all", action="store_true", help="all ignored and left mail, and the answers too")
+
+
+def run_retry(args: argparse.Namespace) -> Result:
+    from claude_mail.service import retry
+
+    owner_only("retry")
+    if args.uids and args.all:
+        raise UsageError("give UIDs or --all, not both")
+    with Journal(load_settings(args)) as journal:
+        uids = retry.mail(journal, args.uids or None) if args.uids or args.all else []
+        answers = 0 if args.uids else retry.answers(journal)
+        plans = [f"gate {count(len(uids), 'mail')} again"] if uids else []
+        plans += [f"send {count(answers, 'answer')} again"] if answers else []
+    nothing = (
+        "Nothing to retry." if args.all else "No answer is unsent. For ignored mail, give its UID or --all."
+    )
+    text = f"The next pass will {' and '.join(plans)}." if plans else nothing
+    return Result({"uids": uids, "answers": answers}, text)
+
+
+def _number(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,10}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _moment(text: str) -> float:
+    if span := re.fullmatch("([0-9]{1,6}) ?([mhdw])", text.lower()):
+        return time.time() - int(span[1]) * _SECONDS[span[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a time such as 30m, 12h, 7d or 2027-01-31"
+        ) from None

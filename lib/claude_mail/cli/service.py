@@ -1,0 +1,148 @@
+"""setup, install, uninstall and doctor."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from claude_mail.cli.dialogue import Terminal
+from claude_mail.cli.output import Result, paint, progress, table
+from claude_mail.cli.parser import identity_of, load_settings
+from claude_mail.config import providers, values
+from claude_mail.config.settings import ALL_NAMES, Settings
+from claude_mail.errors import UsageError
+from claude_mail.logs import log
+from claude_mail.service import job, schedule
+from claude_mail.service.finding import FAIL, NOTE, OK
+from claude_mail.service.owner import owner_only
+from claude_mail.text import count
+
+_COLOURS = {OK: "green", NOTE: "yellow", FAIL: "red"}
+_SETUP_FLAGS = {
+    "--address": ("MAIL_ADDRESS", "the bot's own mailbox"),
+    "--owner": ("ALLOWED_SENDERS", "who may give orders, the owner first"),
+    "--provider": ("MAIL_PROVIDER", f"found from the address, or one of: {', '.join(providers.PROVIDERS)}"),
+    "--workspace": ("WORKSPACE", "the agent's working folder"),
+    "--password-command": ("MAIL_PASSWORD_COMMAND", "prints the password, such as 'pass show bot'"),
+    "--oauth-command": ("MAIL_OAUTH_COMMAND", "prints an XOAUTH2 access token"),
+}
+
+
+def add_setup(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "With no terminal: claude-mail setup --address A --owner B --password-stdin < FILE"
+    for flag, (name, what) in _SETUP_FLAGS.items():
+        parser.add_argument(flag, dest=name, metavar=flag.rpartition("-")[2].upper(), help=what)
+    parser.add_argument("--password-stdin", action="store_true", help="read the password from stdin")
+    parser.add_argument("--keychain", action="store_true", help="keep the password in the OS keychain")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting")
+    parser.add_argument("--take-over", action="store_true", help="use a mailbox that holds unread mail")
+    either = argparse.BooleanOptionalAction
+    parser.add_argument("--welcome", action=either, help="mail the owner a welcome (default: once)")
+    parser.add_argument("--install", action=either, help="install the scheduled job (default: ask)")
+    _add_job_options(parser)
+
+
+def run_setup(args: argparse.Namespace) -> Result:
+    from claude_mail.service import setup
+
+    owner_only("setup")
+    terminal = Terminal(wanted=not args.json)
+    settings, changed = setup.Setup(identity_of(args), _given(args), terminal).run(
+        args.take_over, args.keychain
+    )
+    file = settings.identity.env_file
+    terminal.say(f"Wrote {', '.join(changed)} to {file}." if changed else f"Kept {file} as it was.")
+    if terminal.present and "SECRET_PHRASE" in changed:
+        terminal.say(f"Put this in the subject of each request: [ok:{settings.phrase}]")
+    welcomed = False
+    if args.welcome is not False:
+        with progress(f"Mailing {settings.owner}"):
+            welcomed = setup.welcome(settings, again=bool(args.welcome))
+    lines = [f"{settings.address} is set up, in {file}."]
+    lines += [f"A welcome is on its way to {settings.owner}: reply to it with a request."] if welcomed else []
+    installed = None
+    if _wants_job(args, settings, terminal):
+        installed = _install(args, settings)
+        lines.append(installed.text)
+    elif not schedule.holding(settings.identity):
+        lines.append("Mail is answered once you run `claude-mail install`, or `claude-mail poll` by hand.")
+    data = {"settings_file": file, "address": settings.address, "owner": settings.owner, "changed": changed}
+    return Result(data | {"welcomed": welcomed, "installed": installed and installed.data}, "\n".join(lines))
+
+
+def _given(args: argparse.Namespace) -> dict[str, str]:
+    given = {name: value for name, _ in _SETUP_FLAGS.values() if (value := getattr(args, name))}
+    if "WORKSPACE" in given:
+        given["WORKSPACE"] = str(values.path("--workspace", given["WORKSPACE"], Path.cwd()))
+    for item in args.set:
+        name, equals, given[name] = item.partition("=")
+        if not equals or name not in ALL_NAMES:
+            raise UsageError(f"--set takes NAME=VALUE, with a setting's name{values.hint(name, ALL_NAMES)}")
+    if args.password_stdin:
+        given["MAIL_PASSWORD"] = (
+            sys.stdin.buffer.readline().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        )
+        if not given["MAIL_PASSWORD"]:
+            raise UsageError("--password-stdin found no password on stdin")
+    return given
+
+
+def _wants_job(args: argparse.Namespace, settings: Settings, terminal: Terminal) -> bool:
+    if args.install is not None:
+        return bool(args.install)
+    if args.watch or args.scheduler:
+        return True
+    question = f"Install the job that looks for mail every {settings.poll_interval} s?"
+    return terminal.present and not schedule.holding(settings.identity) and terminal.confirm(question, True)
+
+
+def _add_job_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--watch", action="store_true", help="keep a process up, which answers at once")
+    parser.add_argument("--scheduler", choices=schedule.SCHEDULERS, help="default: this system's own")
+
+
+def add_install(parser: argparse.ArgumentParser) -> None:
+    _add_job_options(parser)
+    parser.add_argument("--print", action="store_true", help="write the files to stdout; change nothing")
+
+
+def run_install(args: argparse.Namespace) -> Result:
+    if not args.print:
+        owner_only("install")
+        return _install(args, load_settings(args))
+    settings, scheduler = load_settings(args), schedule.choose(args.scheduler)
+    files = scheduler.files(job.describe(settings, args.watch))
+    if warning := schedule.shell_warning(settings):
+        log.warning("%s", warning)
+    # One file is printed bare, so that it can be redirected to its place.
+    texts = [f"# {place}\n{text}" for place, text in files.items()] if len(files) > 1 else files.values()
+    return Result({"scheduler": scheduler.NAME, "files": files}, "\n".join(texts).rstrip())
+
+
+def _install(args: argparse.Namespace, settings: Settings) -> Result:
+    with progress("Installing the job"):
+        done = schedule.install(settings, schedule.choose(args.scheduler), args.watch)
+    when = "and answers at once" if done.watch else f"every {done.interval} s"
+    lines = [f"{done.scheduler} now runs {done.name} {when}.", *(f"  {place}" for place in done.files)]
+    return Result(done, "\n".join([*lines, *(f"{note}." for note in done.notes)]))
+
+
+def run_uninstall(args: argparse.Namespace) -> Result:
+    owner_only("uninstall")
+    identity = identity_of(args)
+    removed = schedule.uninstall(identity)
+    text = f"Removed the job from {' and '.join(removed)}. The settings, journal and workspace are kept."
+    return Result({"removed": removed}, text if removed else f"No job is installed for {identity.env_file}.")
+
+
+def run_doctor(args: argparse.Namespace) -> Result:
+    from claude_mail.service import doctor
+
+    with progress("Checking the settings, the servers and claude"):
+        findings = doctor.examine(identity_of(args))
+    rows = []
+    for finding in findings:
+        rows.append((paint(finding.state, _COLOURS[finding.state]), finding.check, finding.detail))
+        rows += [("", "", f"-> {finding.cure}")] if finding.cure else []
+    failures = sum(finding.state == FAIL for finding in findings)
+    summary = f"{count(failures, 'failure')}." if failures else "Nothing is wrong."
+    return Result({"ok": not failures, "findings": findings}, f"{table(rows)}\n\n{summary}", not failures)

@@ -1,0 +1,192 @@
+"""Why would a mail go unanswered? Each check stands alone, sends nothing and changes no mail."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from claude_mail.config import settings as loader
+from claude_mail.config.places import Identity
+from claude_mail.config.settings import Settings
+from claude_mail.errors import Problem, SettingsError, Unreachable
+from claude_mail.gate.resolver import DnsOutage, Resolver
+from claude_mail.journal import Journal
+from claude_mail.mail.imap import Imap
+from claude_mail.mail.smtp import Smtp
+from claude_mail.poll import lock
+from claude_mail.service import job, latest, schedule
+from claude_mail.service.finding import FAIL, NOTE, OK, Finding
+from claude_mail.text import count, duration
+from claude_mail.workers import claude
+
+Check = Callable[[Settings], Iterator[Finding]]
+_PROTECTED = ("Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
+_TICK_SLACK = 600  # seconds: a watcher's heartbeat is slower than a short interval
+
+
+def examine(identity: Identity) -> list[Finding]:
+    try:
+        settings = loader.load(identity)
+    except Problem as problem:
+        return [Finding("settings", FAIL, str(problem))]
+    checks: dict[str, Check] = {
+        "settings": _settings,
+        "files": _files,
+        "imap": _imap,
+        "smtp": _smtp,
+        "dns": _dns,
+        "claude": _claude,
+        "folders": _protected_folders,
+        "scheduler": _scheduler,
+        "journal": _journal,
+    }
+    with ThreadPoolExecutor(len(checks)) as pool:  # so that three mute servers cost one timeout
+        reports = list(pool.map(lambda name: _run(name, checks[name], settings), checks))
+    return [finding for report in reports for finding in report]
+
+
+def _run(name: str, check: Check, settings: Settings) -> list[Finding]:
+    found: list[Finding] = []
+    try:
+        found.extend(check(settings))
+    except Unreachable as error:
+        cure = f"check the network, {name.upper()}_HOST and {name.upper()}_PORT"
+        found.append(Finding(name, FAIL, str(error), cure))
+    except (Problem, OSError) as error:
+        found.append(Finding(name, FAIL, str(error)))
+    return found
+
+
+def _settings(settings: Settings) -> Iterator[Finding]:
+    settings.require_locks()
+    _ = settings.phrase, settings.redact  # which fetches every secret
+    yield Finding("settings", OK, f"{settings.identity.env_file}: {settings.address}, for {settings.owner}")
+    if not settings.require_auth:
+        detail = "REQUIRE_AUTH_PASS is false, so anyone who learns the phrase can forge your address"
+        yield Finding("settings", NOTE, detail, "remove that line")
+    if warning := schedule.shell_warning(settings):
+        yield Finding("settings", NOTE, warning)
+
+
+def _files(settings: Settings) -> Iterator[Finding]:
+    faults = []
+    for path, mode in ((settings.identity.env_file, 600), (settings.state_dir, 700)):
+        if path.exists() and path.stat().st_mode & 0o077:
+            faults.append(Finding("files", FAIL, f"other users can open {path}", f"chmod {mode} '{path}'"))
+    for name, folder in (("WORKSPACE", settings.workspace), ("STATE_DIR", settings.state_dir)):
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+            faults.append(Finding("files", FAIL, f"cannot write in {folder}", f"choose another {name}"))
+    yield from faults or [
+        Finding("files", OK, "settings and state are private; the workspace can be written")
+    ]
+
+
+def _imap(settings: Settings) -> Iterator[Finding]:
+    with Imap(settings.imap) as imap:
+        try:
+            imap.open(settings.folder, readonly=True)
+        except SettingsError as error:
+            names = ", ".join(name for name, _ in imap.folders()[:20])
+            yield Finding(
+                "imap", FAIL, str(error), f"make that folder, or set MAIL_FOLDER to one of: {names}"
+            )
+            return
+        unseen = count(len(imap.unseen()), "unseen mail")
+        yield Finding("imap", OK, f"logged in to {imap.server.host}; {unseen} in {settings.folder}")
+        if settings.owner:
+            yield from latest.examine(settings, imap)
+
+
+def _smtp(settings: Settings) -> Iterator[Finding]:
+    for server in settings.smtp:
+        with Smtp([server]) as smtp:
+            smtp.connect()
+        yield Finding("smtp", OK, f"logged in to {server.host}; nothing was sent")
+
+
+def _dns(settings: Settings) -> Iterator[Finding]:
+    if settings.require_auth and settings.owner:
+        try:
+            Resolver(settings.dns_server).txt(f"_dmarc.{settings.owner.rpartition('@')[2]}")
+            yield Finding("dns", OK, "the resolver answers, so signatures can be checked")
+        except DnsOutage as error:
+            cure = "check the network, or name a resolver in DNS_SERVER; signed mail waits until then"
+            yield Finding("dns", FAIL, str(error), cure)
+
+
+def _claude(settings: Settings) -> Iterator[Finding]:
+    probe = claude.probe(settings)
+    if not probe.path:
+        cure = "install Claude Code, or set CLAUDE_BIN to its whole path"
+        yield Finding("claude", FAIL, f"cannot find {settings.claude_bin}", cure)
+    elif not probe.version:
+        yield Finding("claude", FAIL, f"{probe.path} gives no version", "run it by hand, or fix CLAUDE_BIN")
+    elif probe.too_old:
+        yield Finding("claude", FAIL, f"version {probe.version} is too old", "run `claude update`")
+    elif not probe.logged_in:
+        cure = "run `claude auth login`, or put what `claude setup-token` prints in CLAUDE_CODE_OAUTH_TOKEN"
+        yield Finding("claude", FAIL, f"{probe.path} is not logged in", cure)
+    else:
+        yield Finding("claude", OK, f"{probe.path}, version {probe.version}")
+    if settings.mode != "sandbox":
+        yield Finding("sandbox", NOTE, f"not used, since CLAUDE_PERMISSION_MODE is {settings.mode}")
+    elif probe.sandbox_problem:
+        cure = "fix that, or set CLAUDE_PERMISSION_MODE=acceptEdits, where each command waits for a go"
+        yield Finding("sandbox", FAIL, probe.sandbox_problem, cure)
+    else:
+        yield Finding("sandbox", OK, "available for the agent's commands")
+
+
+def _protected_folders(settings: Settings) -> Iterator[Finding]:
+    if sys.platform == "darwin":
+        yield from protected_folders(settings)
+
+
+def protected_folders(settings: Settings) -> list[Finding]:
+    """macOS refuses these to a LaunchAgent, or blocks it on a dialog that nobody is there to answer."""
+    ours = {"claude-mail": Path(__file__).resolve().parents[1], "the settings": settings.home}
+    ours |= {"STATE_DIR": settings.state_dir, "WORKSPACE": settings.workspace}
+    ours |= {f"the workspace of desk {desk.name}": desk.workspace for desk in settings.desks if desk.name}
+    cure = f"move it, or give {Path(sys.executable).resolve()} Full Disk Access in System Settings"
+    return [
+        Finding(
+            "folders", NOTE, f"macOS may keep a scheduled job out of ~/{folder}, which holds {what}", cure
+        )
+        for what, path in ours.items()
+        for folder in _PROTECTED
+        if path.is_relative_to(Path.home().resolve() / folder)
+    ]
+
+
+def _scheduler(settings: Settings) -> Iterator[Finding]:
+    name, found = job.name_of(settings.identity), schedule.holding(settings.identity)
+    if not found:
+        yield Finding("scheduler", NOTE, "no job is installed", "run `claude-mail install`")
+        return
+    scheduler, tick = found[0], lock.last_tick(settings)
+    look = f"see {scheduler.errors(name, settings.state_dir)}, then run `claude-mail install` again"
+    if not scheduler.active(name):
+        yield Finding("scheduler", FAIL, f"{scheduler.NAME} has the job {name}, but it is switched off", look)
+    elif tick is None:
+        detail = f"{scheduler.NAME} has the job {name}, which has not ticked yet"
+        yield Finding("scheduler", NOTE, detail, f"if that lasts, {look}")
+    elif (age := time.time() - tick) > 2 * settings.poll_interval + _TICK_SLACK:
+        detail = f"the last tick was {duration(age)} ago"
+        yield Finding("scheduler", FAIL, detail, f"unless the machine has just woken, {look}")
+    else:
+        yield Finding("scheduler", OK, f"{scheduler.NAME} runs {name}; last tick {duration(age)} ago")
+
+
+def _journal(settings: Settings) -> Iterator[Finding]:
+    with Journal(settings, create=False) as journal:
+        trouble = journal.fact("trouble")
+        refused = journal.value("SELECT count(*) FROM letters WHERE state = 'refused'")
+    if trouble:
+        cure = "a pass that works clears this; if only scheduled ones fail, see docs/service.md"
+        yield Finding("last pass", FAIL, str(trouble), cure)
+    if refused:
+        detail = f"the server refused {count(refused, 'answer')}"
+        yield Finding("answers", FAIL, detail, "`claude-mail status` says why; then `claude-mail retry`")

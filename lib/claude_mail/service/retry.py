@@ -1,0 +1,49 @@
+"""A second chance, once a cause is fixed. It opens no lock: the next pass gates the mail as new."""
+
+from collections.abc import Sequence
+
+from claude_mail.errors import Problem
+from claude_mail.journal import Journal
+from claude_mail.mail.imap import SEEN, Imap, batches
+from claude_mail.poll import marks
+
+
+def answers(journal: Journal) -> int:
+    """Have the next pass send each answer that was refused or is waiting for its next try."""
+    sql = (
+        "UPDATE letters SET state = 'unsent', tries = 0, not_before = 0 WHERE state IN ('refused', 'unsent')"
+    )
+    return len(journal.rows(f"{sql} RETURNING id"))
+
+
+def mail(journal: Journal, uids: Sequence[int] | None) -> list[int]:
+    """Of these UIDs, or with None of all ignored, left and deferred mail."""
+    settings = journal.settings
+    with Imap(settings.imap) as imap:
+        imap.open(settings.folder)
+        skipped = journal.rows("SELECT uid FROM skipped WHERE uidvalidity = ?", imap.uidvalidity)
+        with imap.talking():
+            present = set(imap.client.search(["UNDELETED"]))
+        known = present & (ignored(journal, imap) | {uid for (uid,) in skipped})
+        if strays := sorted(set(uids or ()) - known):
+            raise Problem(f"{settings.folder} has no ignored or left uid {strays[0]}: see `claude-mail log`")
+        chosen = sorted(known if uids is None else set(uids))
+        with journal.transaction():
+            for uid in chosen:
+                journal.rows("DELETE FROM skipped WHERE uidvalidity = ? AND uid = ?", imap.uidvalidity, uid)
+        for batch in batches(chosen):
+            with imap.talking():
+                imap.client.remove_flags(
+                    batch, [SEEN, marks.IGNORED] if imap.keeps_keywords else [SEEN], True
+                )
+    return chosen
+
+
+def ignored(journal: Journal, imap: Imap) -> set[int]:
+    """By their keyword, or on a server that keeps none by their last fate in the journal."""
+    with imap.talking():
+        marked = set(imap.client.search(["KEYWORD", marks.IGNORED]))
+    if marked or imap.keeps_keywords:  # a folder that was opened read-only may not say that it does
+        return marked
+    sql = "SELECT uid, kind, max(id) FROM events WHERE kind IN ('ignored', 'accepted') GROUP BY uid"
+    return {uid for uid, kind, _ in journal.rows(sql) if kind == "ignored"}

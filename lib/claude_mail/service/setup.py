@@ -1,0 +1,268 @@
+"""From an address to a proven settings file. Nothing is written until both logins have worked."""
+
+import hashlib
+import os
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from secrets import choice
+from typing import NamedTuple, Protocol
+from urllib.parse import quote
+
+from claude_mail import templates
+from claude_mail.config import envfile, providers, secrets, values
+from claude_mail.config.places import Identity
+from claude_mail.config.settings import ALL_NAMES, Settings
+from claude_mail.errors import LoginRefused, Problem
+from claude_mail.gate.resolver import DnsOutage, Resolver
+from claude_mail.journal import Journal
+from claude_mail.mail import compose, markdown
+from claude_mail.mail.imap import Imap
+from claude_mail.mail.smtp import Smtp
+from claude_mail.service import envwriter, job
+from claude_mail.text import count
+
+_PASSWORD_TRIES = 3
+_LOGINS = (*(f"MAIL_PASSWORD{suffix}" for suffix in secrets.SOURCES), "MAIL_OAUTH_COMMAND")
+_PHRASES = tuple(f"SECRET_PHRASE{suffix}" for suffix in secrets.SOURCES)
+
+
+class Dialogue(Protocol):
+    """The person at the terminal. With none, a question takes its default or names `flag` in an error."""
+
+    present: bool
+
+    def say(self, text: str) -> None: ...
+
+    def doing(self, what: str) -> AbstractContextManager[None]: ...
+
+    def ask(self, question: str, flag: str, check: Callable[[str], str], default: str = "") -> str: ...
+
+    def ask_secret(self, question: str, flag: str) -> str: ...
+
+    def confirm(self, question: str, default: bool) -> bool: ...
+
+
+class Outcome(NamedTuple):
+    settings: Settings
+    changed: list[str]  # names, never values
+
+
+class Setup:
+    """`given` holds the settings that flags name. They win over the environment, and that over the file."""
+
+    def __init__(self, identity: Identity, given: Mapping[str, str], dialogue: Dialogue) -> None:
+        self._identity, self._dialogue = identity, dialogue
+        self._stored = envfile.read(identity.env_file) if identity.env_file.exists() else {}
+        self._values = dict(self._stored)
+        # A scheduled job will not see this shell, so what it sets is written down too.
+        self._set({name: os.environ[name] for name in ALL_NAMES if os.environ.get(name)})
+        self._set(given)
+
+    def run(self, take_over: bool, keychain: bool) -> Outcome:
+        self._need("MAIL_ADDRESS", "The bot's own address (not yours)", "--address", values.address)
+        self._require_same_mailbox()
+        self._find_servers()
+        self._need("ALLOWED_SENDERS", "Your own address, which may give orders", "--owner", _address_list)
+        if not any(map(self._values.get, _PHRASES)):
+            self._set({"SECRET_PHRASE": new_phrase()})
+        if not any(map(self._values.get, _LOGINS)):
+            self._ask_login()
+        self._settings().require_locks()
+        unread = self._prove_logins()
+        if not self._has_been_used():
+            if unread and not take_over:
+                self._confirm_taking_over(unread)
+            if not self._values.get("WORKSPACE"):
+                self._ask_workspace()
+        if keychain:
+            self._move_password_to_keychain()
+        if not self._values.get("AGENT_PATH"):
+            self._set({"AGENT_PATH": job.shell_path()})
+        return self._save()
+
+    def _save(self) -> Outcome:
+        settings = self._settings()
+        settings.workspace.mkdir(parents=True, exist_ok=True)
+        names = [n for n in self._values | self._stored if self._values.get(n) != self._stored.get(n)]
+        with Journal(settings) as journal:
+            envwriter.update(self._identity.env_file, {name: self._values.get(name) for name in names})
+            journal.remember("set up", True)
+        return Outcome(settings, names)
+
+    def _has_been_used(self) -> bool:
+        with Journal(self._settings(), create=False) as journal:
+            return bool(journal.fact("set up") or journal.row("SELECT 1 FROM requests"))
+
+    def _require_same_mailbox(self) -> None:
+        """Else one mailbox's password could be sent to another's provider, and its settings be lost."""
+        before, address = self._stored.get("MAIL_ADDRESS"), self._settings().address
+        if (
+            any(map(self._stored.get, _LOGINS))
+            and before
+            and address != values.address("MAIL_ADDRESS", before)
+        ):
+            raise Problem(
+                f"{self._identity.env_file} is for {before}: edit or remove it, or add --identity NAME to "
+                "set up a second mailbox"
+            )
+
+    def _settings(self) -> Settings:
+        return Settings(self._identity, self._values, {})
+
+    def _set(self, changes: Mapping[str, str]) -> None:
+        """A secret's new source replaces its old one."""
+        others = (tuple(name + suffix for suffix in secrets.SOURCES) for name in secrets.NAMES)
+        for sources in (_LOGINS, *others):
+            if any(name in changes for name in sources):
+                for name in set(sources) - set(changes):
+                    self._values.pop(name, None)
+        for name, value in changes.items():
+            envwriter.check(name, value)
+            self._values[name] = value
+
+    def _need(self, name: str, question: str, flag: str, check: Callable[[str, str], str]) -> None:
+        if not self._values.get(name, "").strip():
+            self._set({name: self._dialogue.ask(question, flag, lambda text: check(name, text))})
+
+    def _find_servers(self) -> None:
+        settings = self._settings()
+        domain = settings.address.rpartition("@")[2]
+        if settings.provider is providers.OTHER and not any(
+            map(self._values.get, ("MAIL_PROVIDER", "IMAP_HOST"))
+        ):
+            try:
+                with self._dialogue.doing(f"Looking up who runs mail for {domain}"):
+                    found = by_mx(Resolver(settings.dns_server).mx(domain))
+                if found is not providers.OTHER:
+                    self._set({"MAIL_PROVIDER": found.name})
+            except DnsOutage as error:
+                self._dialogue.say(f"Could not look up who runs mail for {domain}: {error}")
+        provider = self._settings().provider
+        if provider is not providers.OTHER:
+            self._dialogue.say(f"This mailbox is at {provider.name}.")
+        for prefix in ("IMAP", "SMTP") if provider is providers.OTHER else ():
+            if not self._values.get(f"{prefix}_HOST"):
+                question = f"{prefix} server, as host or host:port"
+                host, _, port = self._dialogue.ask(question, f"--set {prefix}_HOST=…", _server).partition(":")
+                self._set({f"{prefix}_HOST": host} | ({f"{prefix}_PORT": port} if port else {}))
+        if provider.name == "proton":
+            self._need("TLS_CA_FILE", "The certificate exported from Bridge", "--set TLS_CA_FILE=…", _path)
+
+    def _ask_login(self) -> None:
+        provider = self._settings().provider
+        self._dialogue.say(f"For the login: {provider.passwords}.")
+        if provider.name == "microsoft":
+            question = "A command that prints an access token (see docs/oauth.md)"
+            self._set({"MAIL_OAUTH_COMMAND": self._dialogue.ask(question, "--oauth-command", str)})
+        else:
+            self._set({"MAIL_PASSWORD": self._dialogue.ask_secret("Its password", "--password-stdin")})
+
+    def _prove_logins(self, tries: int = _PASSWORD_TRIES) -> int:
+        """Returns how much mail is unread."""
+        settings = self._settings()
+        try:
+            with self._dialogue.doing(f"Logging in to {settings.imap}"), Imap(settings.imap) as imap:
+                imap.open(settings.folder, readonly=True)
+                unread = len(imap.unseen())
+        except LoginRefused as refusal:
+            if tries == 1 or not self._dialogue.present or settings.imap.secret.source != "MAIL_PASSWORD":
+                raise
+            self._dialogue.say(str(refusal))
+            self._ask_login()
+            return self._prove_logins(tries - 1)
+        with self._dialogue.doing(f"Logging in to {settings.smtp[0]}"), Smtp(settings.smtp[:1]) as smtp:
+            smtp.connect()
+        self._dialogue.say("Both logins work.")
+        return unread
+
+    def _confirm_taking_over(self, unread: int) -> None:
+        warning = (
+            f"{self._settings().folder} holds {count(unread, 'unread mail')}, and every pass marks as read "
+            "the mail that it turns down"
+        )
+        if not self._dialogue.confirm(f"{warning}. Take this mailbox over?", default=False):
+            raise Problem(
+                f"{warning}. Nothing was changed: use another address, add --set MAIL_FOLDER=NAME, or agree "
+                "with --take-over"
+            )
+
+    def _ask_workspace(self) -> None:
+        usual = str(self._settings().workspace)
+        folder = self._dialogue.ask(
+            "The agent's working folder", "--workspace", lambda t: _path("", t), usual
+        )
+        self._set({"WORKSPACE": folder})
+
+    def _move_password_to_keychain(self) -> None:
+        import keyring
+        import keyring.errors
+
+        settings = self._settings()
+        if password := self._values.get("MAIL_PASSWORD"):
+            try:
+                keyring.set_password(secrets.KEYCHAIN_SERVICE, settings.address, password)
+            except keyring.errors.KeyringError as error:
+                raise Problem(f"cannot write to the keychain, so leave out --keychain: {error}") from None
+            self._set({"MAIL_PASSWORD_KEYCHAIN": settings.address})
+
+
+def new_phrase() -> str:
+    """75 random bits, in syllables that a phone's keyboard can type."""
+    syllables = [choice("bdfghjklmnprstvz") + choice("aeiou") for _ in range(12)]
+    return "-".join("".join(syllables[start : start + 3]) for start in range(0, 12, 3))
+
+
+def by_mx(hosts: list[str]) -> providers.Provider:
+    for host in hosts:
+        for provider in providers.PROVIDERS.values():
+            if any(f".{host.lower().rstrip('.')}".endswith(f".{end}") for end in provider.mx.split()):
+                return provider
+    return providers.OTHER
+
+
+def welcome(settings: Settings, again: bool) -> bool:
+    """Mail the owner something to reply to, once for each owner and phrase. Returns whether it went now."""
+    mark = hashlib.sha256(f"{settings.owner} {settings.phrase}".encode()).hexdigest()[:8]
+    tag = f"[ok:{settings.phrase}]"
+    with Journal(settings) as journal:
+        if journal.fact("welcomed") == mark and not again:
+            return False
+        text = templates.render(
+            "welcome.md.j2",
+            settings.home,
+            machine=socket.gethostname(),
+            address=settings.from_address,
+            phrase=settings.phrase,
+            mailto=f"mailto:{quote(settings.from_address, '@')}?subject={quote(f'{tag} ', '')}",
+            workspace=settings.workspace,
+        )
+        letter = compose.Letter(
+            settings.mail_from,
+            (settings.owner,),
+            f"Your first request {tag}",
+            text,
+            markdown.to_html(text),
+            automatic="auto-generated",  # a vacation reply to it would carry the phrase
+        )
+        with Smtp(settings.smtp) as smtp:
+            smtp.send(settings.from_address, [settings.owner], compose.compose(letter).raw)
+        journal.remember("welcomed", mark)
+    return True
+
+
+def _address_list(name: str, text: str) -> str:
+    return ",".join(values.addresses(name, text)) or values.address(name, text)
+
+
+def _server(text: str) -> str:
+    host, colon, port = text.partition(":")
+    if not host or " " in host or (colon and not port.isdecimal()):
+        raise Problem("write a host name, such as mail.example.org or mail.example.org:993")
+    return text
+
+
+def _path(name: str, text: str) -> str:
+    """As typed at a shell: from the current folder, perhaps in quotes."""
+    return str(values.path(name or "WORKSPACE", text.strip("'\""), Path.cwd()))

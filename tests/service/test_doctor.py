@@ -1,0 +1,143 @@
+import json
+import os
+import time
+
+import pytest
+
+from claude_mail.service import doctor
+from support import stand_in
+
+
+@pytest.fixture(autouse=True)
+def no_sandbox(world):
+    """Whether this machine has a sandbox is not these tests' concern."""
+    world.configure(CLAUDE_PERMISSION_MODE="acceptEdits")
+
+
+def examine(machine, **options):
+    done = machine.run("doctor", "--json", **options)
+    assert machine.world.password not in done.stdout + done.stderr
+    assert machine.world.phrase not in done.stdout + done.stderr
+    findings = json.loads(done.stdout)["findings"]
+    assert done.returncode == any(finding["state"] == "fail" for finding in findings)
+    return findings
+
+
+def said(findings, state):
+    return {f["check"]: f"{f['detail']} {f['cure']}" for f in findings if f["state"] == state}
+
+
+def test_no_job_and_no_mail_are_only_notes(machine, world):
+    findings = examine(machine)
+    assert said(findings, "fail") == {}
+    assert {"scheduler", "latest mail"} <= said(findings, "note").keys()
+    assert {"settings", "files", "imap", "smtp", "dns", "claude"} <= said(findings, "ok").keys()
+    assert (world.sent, stand_in.runs(world), world.state_dir.exists()) == ([], [], False)
+
+
+def test_a_good_mail_passes_before_and_after_its_answer(machine, world):
+    machine.run("install", "--scheduler", "systemd")
+    world.deliver(world.mail("Long ago"), "Junk", arrived=time.time() - 9000)
+    world.ask("Hello")
+    world.ask("Only the name matches", "Hi", f'"{world.owner}" <eve@else.example>')
+    assert "good DKIM" in said(examine(machine), "ok")["latest mail"]
+    assert len(world.unseen()) == 2
+    world.run("poll")
+    assert {"latest mail", "scheduler"} <= said(examine(machine), "ok").keys()
+
+
+def setting(**values):
+    return lambda machine, world: world.configure(**values)
+
+
+def stale_tick(machine, world):
+    machine.run("install", "--scheduler", "launchd")
+    os.utime(world.state_dir / "pass.lock", (0, time.time() - 3600))
+
+
+def switched_off(machine, world):
+    machine.run("install", "--scheduler", "systemd")
+    machine.set(loaded=[])
+
+
+def failed_when_scheduled(machine, world):
+    world.run("poll", env={"MAIL_PASSWORD": "wrong"})
+
+
+def internal_mail(machine, world):
+    world.configure(MAIL_PROVIDER="purelymail")
+    world.ask("Hi", sign=False, headers={"Authentication-Results": "purelymail.com; auth=pass"})
+
+
+def open_secret_file(machine, world):
+    (file := world.home / "phrase").write_text(world.phrase)
+    file.chmod(0o644)
+    world.configure(SECRET_PHRASE=None, SECRET_PHRASE_FILE=file)
+
+
+FAULTS = {
+    "no settings": (lambda m, w: w.env_file.unlink(), "settings", "claude-mail setup"),
+    "misspelt": (setting(ALOWED_SENDERS="x"), "settings", "did you mean ALLOWED_SENDERS"),
+    "short phrase": (setting(SECRET_PHRASE="abc"), "settings", "at least 8"),
+    "nobody allowed": (setting(ALLOWED_SENDERS=None), "settings", "ALLOWED_SENDERS"),
+    "open secret": (open_secret_file, "settings", "chmod 600"),
+    "open settings": (lambda m, w: w.env_file.chmod(0o644), "files", "chmod 600"),
+    "open state": (lambda m, w: (w.state_dir.mkdir(), w.state_dir.chmod(0o755)), "files", "chmod 700"),
+    "no workspace": (setting(WORKSPACE=".env/x"), "files", "WORKSPACE"),
+    "imap down": (lambda m, w: w.imap.stop(), "imap", "IMAP_HOST"),
+    "imap login": (setting(MAIL_USER="nobody"), "imap", "app password"),
+    "imap folder": (setting(MAIL_FOLDER="Nowhere"), "imap", "MAIL_FOLDER"),
+    "certificate": (setting(TLS_CA_FILE=None), "imap", "TLS_CA_FILE"),
+    "smtp down": (lambda m, w: w.smtp.stop(), "smtp", "SMTP_HOST"),
+    "smtp login": (setting(SMTP_PASSWORD="incorrect"), "smtp", "SMTP_PASSWORD"),
+    "dns down": (lambda m, w: w.dns.stop(), "dns", "DNS_SERVER"),
+    "no claude": (setting(CLAUDE_BIN="./missing"), "claude", "CLAUDE_BIN"),
+    "not claude": (setting(CLAUDE_BIN="/usr/bin/false"), "claude", "CLAUDE_BIN"),
+    "old claude": (lambda m, w: stand_in.set_version(w, "1.0.3"), "claude", "claude update"),
+    "logged out": (lambda m, w: stand_in.log_out(w), "claude", "claude setup-token"),
+    "switched off": (switched_off, "scheduler", "journalctl --user"),
+    "stale tick": (stale_tick, "scheduler", "60 min ago"),
+    "last pass": (failed_when_scheduled, "last pass", "refused the login"),
+    "no phrase": (lambda m, w: w.ask("Hi", "Hello"), "latest mail", "[ok:"),
+    "no proof": (lambda m, w: w.ask("Hi", sign=False), "latest mail", "turn on DKIM"),
+    "internal mail": (internal_mail, "latest mail", "between its own accounts"),
+    "other address": (lambda m, w: w.ask("Hi", to="x@else.example"), "latest mail", "MAIL_ALIASES"),
+    "junk": (lambda m, w: w.deliver(w.mail("Hi"), "Junk"), "latest mail", "never to junk"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_failure_names_its_cure(machine, world, fault):
+    provoke, check, cure = FAULTS[fault]
+    provoke(machine, world)
+    assert cure in said(examine(machine), "fail")[check]
+
+
+@pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux's sandbox needs programs")
+def test_a_sandbox_that_cannot_start(machine, world):
+    world.configure(CLAUDE_PERMISSION_MODE=None)
+    (machine.folder / "bwrap").write_text("#!/bin/sh\necho 'no namespaces' >&2; exit 1\n")
+    (machine.folder / "bwrap").chmod(0o755)
+    assert "acceptEdits" in said(examine(machine), "fail")["sandbox"]
+
+
+def test_mail_that_would_pass_now_points_to_retry(machine, world):
+    uid = world.deliver(world.mail("Hi", to="alias@bot.example"))
+    world.run("poll")
+    world.configure(MAIL_ALIASES="alias@bot.example")
+    assert f"claude-mail retry {uid}" in said(examine(machine), "note")["latest mail"]
+
+
+def test_what_a_job_would_not_see_and_an_open_lock_are_noted(machine, world):
+    assert "CLAUDE_MODEL" in said(examine(machine, env={"CLAUDE_MODEL": "x"}), "note")["settings"]
+    world.configure(REQUIRE_AUTH_PASS="false")
+    assert "forge" in said(examine(machine), "note")["settings"]
+
+
+def test_folders_that_macos_protects(world, monkeypatch):
+    monkeypatch.setenv("HOME", str(world.home))
+    assert doctor.protected_folders(world.settings()) == []
+    world.configure(WORKSPACE="~/Documents/work")
+    [finding] = doctor.protected_folders(world.settings())
+    assert "~/Documents, which holds WORKSPACE" in finding.detail
+    assert "Full Disk Access" in finding.cure
