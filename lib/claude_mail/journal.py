@@ -22,6 +22,7 @@ from claude_mail.text import one_line
 
 FORMAT = 1
 FILE_NAME = "journal.sqlite"
+IN_HAND = "state IN ('waiting', 'running', 'done')"  # requests whose mail is not marked seen yet
 Row = sqlite3.Row
 
 _SCHEMA = """

@@ -5,7 +5,7 @@ import pytest
 from claude_mail.demo.world import World
 from support import stand_in as agent
 from support.proxy import Proxy
-from support.talk import answer, desk, exchange, folder, poll, text
+from support.talk import answer, desk, exchange, folder, poll, text, unseen
 from support.waiting import until
 
 SUPPORT = 'kind = "answer"\nto = ["support@*"]\nsenders = ["*@customer.example"]\n'
@@ -49,7 +49,7 @@ def test_what_an_answer_desk_does_not_answer_is_left_unread(world, why):
     sender = {"sender": "eve@elsewhere.example"} if why == "unlisted" else {}
     world.ask("Hello", **CUSTOMER | sender, sign=why != "unproven")
     assert "left" in poll(world).stderr
-    assert poll(world).stderr == "" and world.unseen() == [1] and not world.sent
+    assert poll(world).stderr == "" and unseen(world) == [1] and not world.sent
     assert len(agent.runs(world)) == (why == "failed")
 
 
@@ -71,7 +71,7 @@ def test_an_answer_desk_has_one_hourly_limit_and_leaves_the_last_slot_free(world
     world.ask("The owner")
     assert "The owner" in text(until(lambda: world.sent)[0]) and len(agent.runs(world)) == 2
     (tmp_path / "gate").touch()
-    assert process.wait(30) == 0 and len(world.sent) == 3 and world.unseen() == [3]
+    assert process.wait(30) == 0 and len(world.sent) == 3 and unseen(world) == [3]
 
 
 def test_mail_from_a_contact_without_x_is_left_and_not_fetched_again(tmp_path):
@@ -84,10 +84,10 @@ def test_mail_from_a_contact_without_x_is_left_and_not_fetched_again(tmp_path):
         poll(world)
         proxy.traffic.clear()
         poll(world)
-        assert b"FETCH" not in proxy.said() and world.unseen() == [1] and not world.sent
+        assert b"FETCH" not in proxy.said() and unseen(world) == [1] and not world.sent
 
 
 def test_an_error_in_a_desk_stops_the_pass_before_it_touches_mail(world):
     file = desk(world, "support", 'sender = ["x@y.example"]') / "desk.toml"
     world.ask("Hello", sender="eve@elsewhere.example")
-    assert str(file) in poll(world, 1).stderr and world.unseen() == [1]
+    assert str(file) in poll(world, 1).stderr and unseen(world) == [1]

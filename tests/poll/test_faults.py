@@ -15,7 +15,7 @@ from claude_mail.demo.smtp_server import SmtpServer
 from claude_mail.demo.world import World
 from support import stand_in as agent
 from support.proxy import Proxy
-from support.talk import alive, answer, exchange, folder, header, poll, quoting, sql, text
+from support.talk import alive, answer, exchange, folder, header, poll, quoting, sql, text, unseen
 from support.waiting import until
 
 CRASHING = Path(__file__).parents[1] / "support" / "crashing.py"
@@ -125,7 +125,7 @@ def test_a_fetch_with_no_content_marks_nothing(plain_world):
     with Proxy(world.imap.port, rewrite=empty) as proxy:
         world.configure(IMAP_PORT=proxy.port)
         poll(world)
-        assert world.unseen() == [1] and not world.sent
+        assert unseen(world) == [1] and not world.sent
         proxy.rewrite = None
         poll(world)
     assert len(world.sent) == 1
@@ -172,7 +172,7 @@ def test_an_answer_outlives_an_smtp_outage(world):
         poll(world, 1)
     world.smtp.start()
     poll(world)
-    assert not world.sent and world.unseen() == [1]  # it is backing off
+    assert not world.sent and unseen(world) == [1]  # it is backing off
     sql(world, "UPDATE letters SET not_before = not_before - 900")
     poll(world)
     assert len(world.sent) == len(agent.runs(world)) == 1 and world.unseen() == []
@@ -253,7 +253,7 @@ def test_a_usage_limit_is_told_once_and_the_work_goes_on_at_the_reset(world):
     notice = exchange(world, "Hello")
     assert time.strftime("%H:%M", time.localtime(resets)) in text(notice)
     poll(world)
-    assert len(agent.runs(world)) == 1 and world.unseen() == [1]
+    assert len(agent.runs(world)) == 1 and unseen(world) == [1]
     sql(world, "UPDATE requests SET not_before = not_before - 7200")
     poll(world)
     assert len(world.sent) == 2 and "Hello" in text(world.sent[1]) and agent.runs(world)[1].resumed
@@ -263,7 +263,7 @@ def test_a_logged_out_agent_is_told_once_and_the_request_waits(world):
     agent.log_out(world)
     assert "waits" in text(exchange(world, "Hello"))
     poll(world)
-    assert len(world.sent) == 1 and world.unseen() == [1]
+    assert len(world.sent) == 1 and unseen(world) == [1]
     agent.log_out(world, False)
     poll(world)
     assert "Hello" in text(world.sent[1])

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support import stand_in as agent
-from support.talk import alive, exchange, poll, sql, text
+from support.talk import alive, exchange, poll, sql, text, unseen
 from support.waiting import until
 
 
@@ -18,7 +18,7 @@ def test_a_pass_keeps_listening_while_a_run_is_in_flight(world, tmp_path):
     agent.wait_for_runs(world)
     world.ask("Quick")
     until(lambda: world.sent)
-    assert "Quick" in text(world.sent[0]) and 1 in world.unseen()
+    assert "Quick" in text(world.sent[0]) and 1 in unseen(world)
     (tmp_path / "gate").touch()
     assert process.wait(30) == 0 and len(world.sent) == 2 and world.unseen() == []
 
@@ -102,7 +102,8 @@ def test_status_shows_others_only_their_own_requests(world):
 def test_a_long_run_sends_one_progress_mail(world, tmp_path):
     agent.script(world, agent.remark("Thinking", 50), agent.wait_for(tmp_path / "gate"), agent.say("Done."))
     world.ask("Long")
-    program = "from claude_mail import cli; from claude_mail.poll import runs; runs.PROGRESS_AFTER = 0; cli.main(['poll'])"
+    program = "from claude_mail import cli; from claude_mail.poll import runs\n"
+    program += "runs.PROGRESS_AFTER = 0; cli.main(['poll'])"
     with subprocess.Popen([sys.executable, "-c", program], env=world.environ()):
         until(lambda: world.sent)
         world.ask("status")  # more rounds go by

@@ -8,7 +8,7 @@ import pytest
 
 from support import stand_in as agent
 from support.proxy import Proxy
-from support.talk import answer, exchange, folder, header, poll, quoting, sql, text
+from support.talk import answer, exchange, folder, header, poll, quoting, sql, text, unseen
 
 BOB = "bob@work.example"
 
@@ -137,7 +137,7 @@ def test_a_dns_outage_defers_the_mail(world):
     world.dns.failing = True
     world.ask("Wait for me")
     assert "deferred" in poll(world).stderr
-    assert poll(world).stderr == "" and world.unseen() == [1] and not world.sent
+    assert poll(world).stderr == "" and unseen(world) == [1] and not world.sent
     world.dns.failing = False
     poll(world)
     assert len(world.sent) == 1
@@ -157,7 +157,7 @@ def test_mail_over_the_hourly_limit_waits(world):
         world.ask(f"Number {number}")
     world.ask("Bob has his own hour", sender=BOB)
     poll(world)
-    assert poll(world).stderr == "" and len(world.sent) == 3 and world.unseen() == [3]
+    assert poll(world).stderr == "" and len(world.sent) == 3 and unseen(world) == [3]
     assert "the hourly limit" in text(exchange(world, "status"))
     sql(world, "UPDATE requests SET started = started - 3600")
     poll(world)
@@ -250,9 +250,11 @@ def test_check_shows_each_lock_and_changes_nothing(world):
     shown = world.run("check")
     assert shown.returncode == 0 and world.phrase not in shown.stdout
     assert all(word in shown.stdout for word in ("allowlist", "phrase", "auth", "FAIL", "will run"))
-    verdicts = [(mail["uid"], mail["verdict"]) for mail in json.loads(world.run("check", "--json").stdout)]
+    verdicts = [
+        (mail["uid"] % 100, mail["verdict"]) for mail in json.loads(world.run("check", "--json").stdout)
+    ]
     assert verdicts == [(1, "pass"), (2, "ignore")]
-    assert world.unseen() == [1, 2] and not world.state_dir.exists()
+    assert unseen(world) == [1, 2] and not world.state_dir.exists()
 
 
 def test_poll_reports_as_json(world):
@@ -272,7 +274,7 @@ def test_the_journal_prunes_itself_but_keeps_what_is_unsent(world):
     sql(world, "UPDATE events SET time = ?", long_ago)
     sql(world, "DELETE FROM facts")
     poll(world, 1)
-    assert sql(world, "SELECT uid FROM requests") == [(2,)] and sql(world, "SELECT * FROM events") == []
+    assert sql(world, "SELECT uid % 100 FROM requests") == [(2,)] and sql(world, "SELECT * FROM events") == []
     assert sql(world, "SELECT count(DISTINCT request) FROM seen") == [(2,)]
 
 
@@ -280,4 +282,4 @@ def test_a_journal_from_a_newer_release_is_left_alone(world):
     poll(world)
     sql(world, "PRAGMA user_version = 99")
     world.ask("Hello")
-    assert "upgrade" in poll(world, 1).stderr and world.unseen() == [1]
+    assert "upgrade" in poll(world, 1).stderr and unseen(world) == [1]

@@ -84,3 +84,8 @@ def folder(world, name):
         client.select_folder(name, readonly=True)
         found = client.fetch(client.search("ALL"), ["BODY.PEEK[]"])
     return [message_from_bytes(data[b"BODY[]"], policy=policy.default) for data in found.values()]
+
+
+def unseen(world):
+    """Counting from 1 on any server: pymap's UIDs start at 101."""
+    return [uid % 100 for uid in world.unseen()]

@@ -1,4 +1,4 @@
-"""Sends stored letters, on a thread of its own, so that a slow SMTP server never keeps a stop from being read.
+"""Sends stored letters, on a thread of its own, so that a slow SMTP server never holds up a stop.
 
 A letter keeps its bytes, and so its Message-ID, through every try.
 """

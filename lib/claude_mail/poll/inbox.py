@@ -4,7 +4,7 @@ import select
 import time
 
 from claude_mail.config.settings import Settings
-from claude_mail.journal import Journal
+from claude_mail.journal import IN_HAND, Journal
 from claude_mail.mail.imap import Imap
 
 LISTEN_EVERY = 2  # seconds between looks while runs are in flight, or where there is no IDLE
@@ -50,7 +50,7 @@ class Inbox:
             return []
         unseen = set(imap.unseen())
         self._searched = now
-        known = "SELECT uid FROM requests WHERE state IN ('waiting', 'running', 'done') AND uidvalidity = ?"
+        known = f"SELECT uid FROM requests WHERE {IN_HAND} AND uidvalidity = ?"
         new = unseen - {uid for (uid,) in journal.rows(known, imap.uidvalidity)}
         for uidvalidity, uid, not_before in journal.rows("SELECT uidvalidity, uid, not_before FROM skipped"):
             if uidvalidity != imap.uidvalidity or uid not in new:

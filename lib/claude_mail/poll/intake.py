@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Fate, Verdict
+from claude_mail.journal import IN_HAND
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN, Envelope, Imap, batches
 from claude_mail.mail.reading import MAX_MAIL_BYTES
@@ -46,7 +47,7 @@ class Intake:
 
     def _not_renumbered(self, imap: Imap, envelopes: list[Envelope]) -> list[Envelope]:
         """After UIDVALIDITY changes, a request in hand looks like new mail: give it its new number."""
-        sql = "SELECT * FROM requests WHERE state IN ('waiting', 'running', 'done') AND uidvalidity != ?"
+        sql = f"SELECT * FROM requests WHERE {IN_HAND} AND uidvalidity != ?"
         strays = {(r["sender"], r["message_id"]): r["id"] for r in self._journal.rows(sql, imap.uidvalidity)}
         for envelope in list(envelopes) if strays else ():
             head = Head(envelope.header)

@@ -25,7 +25,7 @@ def notify(office: Office, request: Request, topic: str, text: str) -> None:
         return
     composed = _compose(office, Answer(text), _reply_to(request))
     with office.journal.transaction():
-        request.update()
+        request.reload()
         if request.row["state"] in ("waiting", "running"):
             request.update(told=f"{request.row['told']} {topic}")
             _store(request, "notice", request.sender, composed)
@@ -49,7 +49,7 @@ def answer(
     code = lists.new_code(journal) if held else ""
     reply = reply._replace(held=tuple(HeldItem(a.text, a.folder, a.reason, a.details) for a in held))
     ignored, newest = _ignored_line(request) if request.desk.kind == "work" else ((), 0)
-    own = reply._replace(notes=reply.notes + ignored)
+    own = reply._replace(notes=(*reply.notes, *ignored))
 
     if asker == owner:
         letters = {owner: _compose(office, own._replace(code=code), _reply_to(request))}

@@ -23,6 +23,7 @@ class Memory:
 
     def thread_of(self, sender: str, message_ids: Sequence[str]) -> Row | None:
         """By the nearest mail that we know. Only ever a thread of this sender's."""
-        sql = "SELECT threads.* FROM message_ids m JOIN threads ON id = thread WHERE message_id = ? AND m.sender = ?"
+        sql = "SELECT t.* FROM message_ids m JOIN threads t ON id = thread"
+        sql += " WHERE (message_id, m.sender) = (?, ?)"
         nearest_first = [*reversed(message_ids[-MAX_REFERENCES:]), *message_ids[:1]]
         return next((row for i in nearest_first if (row := self._journal.row(sql, i, sender))), None)

@@ -1,4 +1,4 @@
-"""Route and record: a mail that passed the gate becomes a request in its thread, on disk before anything runs."""
+"""Route and record: a mail that passed becomes a request in its thread, on disk before anything runs."""
 
 import json
 import re
@@ -102,7 +102,7 @@ def _topic(settings: Settings, subject: str) -> str:
 
 
 def _newly_written(office: Office, head: Head, whole: str) -> str:
-    """An unknown In-Reply-To is our own, rewritten by a provider, or a third party's, whose words are news."""
+    """An unknown In-Reply-To is our own, rewritten on its way, or a third party's, whose words are news."""
     from claude_mail.mail.quotes import strip_history
 
     known = Memory(office.journal).thread_of(

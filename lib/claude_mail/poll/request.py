@@ -53,6 +53,9 @@ class Request:
 
     def update(self, **columns: object) -> None:
         self.journal.update("requests", self.id, **columns)
+        self.reload()
+
+    def reload(self) -> None:
         self.row = self.journal.get("requests", self.id)
 
     def update_thread(self, **columns: object) -> None:

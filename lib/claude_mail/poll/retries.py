@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from claude_mail.journal import Journal
+from claude_mail.journal import IN_HAND, Journal
 
 SOON = 15  # stands for "the next pass" inside one that stays up
 
@@ -36,6 +36,6 @@ def new_pass(journal: Journal) -> None:
 
 
 def anything_due(journal: Journal) -> bool:
-    requests = "SELECT 1 FROM requests WHERE state IN ('waiting', 'running', 'done') AND not_before <= ?1"
+    requests = f"SELECT 1 FROM requests WHERE {IN_HAND} AND not_before <= ?1"
     letters = "SELECT 1 FROM letters WHERE state IN ('unsent', 'sent', 'draft') AND not_before <= ?1"
     return journal.row(f"{requests} UNION ALL {letters} LIMIT 1", time.time()) is not None

@@ -78,8 +78,8 @@ class Runs:
             return True
         answer_desks = [desk.name for desk in settings.desks if desk.kind == "answer"]
         recent = journal.rows(
-            "SELECT started, desk FROM requests r JOIN threads t ON t.id = thread"
-            f" WHERE started > ? AND word != 'undo' AND {'t.desk' if public else 'r.sender'} = ? ORDER BY started",
+            "SELECT started, desk FROM requests r JOIN threads t ON t.id = thread WHERE started > ?"
+            f" AND word != 'undo' AND {'t.desk' if public else 'r.sender'} = ? ORDER BY started",
             time.time() - HOUR,
             row["desk" if public else "sender"],
         )

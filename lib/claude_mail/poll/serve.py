@@ -20,9 +20,7 @@ from claude_mail.workers.job import Ending, Outcome
 
 OUTAGE_BOUND = 24 * 3600  # after this long, and no fewer tries than the next, the sender is told
 OUTAGE_TRIES = 20
-_TWICE = (
-    "The run was interrupted twice, so it was not resumed again. Reply to have it check its work and go on."
-)
+_TWICE = "The run was interrupted twice, so it was left there. Reply to have it check its work and go on."
 
 
 def warm_up() -> None:
@@ -113,7 +111,7 @@ def _go_or_no(run: Run) -> Outcome | None:
 
 def _conclude(run: Run, outcome: Outcome) -> None:
     request, ending = run.request, outcome.ending
-    request.update()  # a stop may have come meanwhile
+    request.reload()  # a stop may have come meanwhile
     if request.row["stopped"] and ending is not Ending.DONE:
         _answer(run, outcome._replace(text="Stopped, as you asked."))
     elif ending in (Ending.HALTED, Ending.KILLED):
@@ -122,7 +120,7 @@ def _conclude(run: Run, outcome: Outcome) -> None:
         _pause(run, outcome)
     elif ending is Ending.TIMED_OUT:
         limit = duration(request.settings.run_timeout)
-        text = f"The run timed out: it was stopped at its limit of {limit} (RUN_TIMEOUT). Reply to have it go on."
+        text = f"The run timed out: its limit is {limit} (RUN_TIMEOUT). Reply to have it go on."
         _answer(run, outcome._replace(text=text))
     else:
         _answer(run, outcome)

@@ -5,7 +5,7 @@ import shutil
 import time
 
 from claude_mail.errors import Problem, Unreachable
-from claude_mail.journal import Row
+from claude_mail.journal import IN_HAND, Row
 from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.poll import marks
 from claude_mail.poll.office import Office
@@ -18,7 +18,7 @@ FILE_WITHIN = 10  # seconds that a copy for Sent may wait for a quiet moment
 def mark(office: Office, imap: Imap) -> None:
     journal = office.journal
     started = journal.rows(
-        "SELECT uid FROM requests WHERE state IN ('waiting', 'running', 'done') AND started AND uidvalidity = ?",
+        f"SELECT uid FROM requests WHERE {IN_HAND} AND started AND uidvalidity = ?",
         imap.uidvalidity,
     )
     finished = journal.rows(

@@ -57,7 +57,8 @@ def overview(journal: Journal, sender: str | None = None) -> Overview:
         sender,
     )
     unsent = journal.rows(
-        "SELECT l.id, recipient, subject, l.state, tries, error FROM letters l JOIN requests r ON r.id = request"
+        "SELECT l.id, recipient, subject, l.state, tries, error FROM letters l"
+        " JOIN requests r ON r.id = request"
         f" WHERE l.state IN ('unsent', 'draft', 'refused') AND tries > 0 AND {whose} ORDER BY l.id",
         sender,
     )

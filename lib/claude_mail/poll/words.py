@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 
 def act_at_once(office: Office, runs: "Runs") -> None:
-    sql = "SELECT id FROM requests WHERE state IN ('waiting', 'running') AND word IN ('stop', 'status') ORDER BY id"
-    for (request_id,) in office.journal.rows(sql):
+    sql = "SELECT id FROM requests WHERE state IN ('waiting', 'running') AND word IN ('stop', 'status')"
+    for (request_id,) in office.journal.rows(f"{sql} ORDER BY id"):
         from claude_mail.poll import letters
 
         request = Request(office.settings, office.journal, request_id)
