@@ -5,9 +5,8 @@ Neither changes anything: the caller records a passed mail's digests.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from claude_mail.config.desks import Desk
@@ -21,6 +20,16 @@ from claude_mail.mail.headers import Head
 if TYPE_CHECKING:
     from claude_mail.gate.bodyhash import Body
     from claude_mail.gate.trust import Proof
+
+_ADDRESSED = Check("recipient", True, "addressed to the bot")
+_ONLY_IN_CC = Check("recipient", False, "the bot is only in Cc, which is not signed: put it in To")
+_SIGNED_FOR_OTHERS = Check("recipient", False, "the signed part is addressed to somebody else")
+_SIGNED_FOR_NOBODY = Check(
+    "recipient",
+    False,
+    "nothing signed shows that it is for the bot: put its address or the phrase in the text",
+)
+_REPLAYED = Check("replay", False, "the same mail was taken before: to ask again, write a new one")
 
 
 class Memory(Protocol):
@@ -60,7 +69,7 @@ class Gate:
         for check in self._header_checks(head, route.desk):
             checks.append(check)
             if check.ok is False:
-                return _refusal(head, route, checks, Trust())
+                return _verdict(head, route, checks, Trust())
         return None
 
     def judge(self, raw: bytes, arrived: float, whole: bool = True, thorough: bool = False) -> Verdict:
@@ -74,33 +83,25 @@ class Gate:
         checks = {check.lock: check for check in self._header_checks(head, route.desk)}
         if not checks["shape"].ok:
             checks["auth"] = Check("auth", False, "a malformed header proves nothing")
-            return _refusal(head, route, list(checks.values()), Trust())
+            return _verdict(head, route, checks.values(), Trust())
 
         from claude_mail.gate import bodyhash, replay
 
         body = bodyhash.Body(raw, len(head.block)) if whole else None
         proof, checks["auth"] = self._prove(head, body, arrived)
-        if checks["recipient"].ok and proof.holds and (unbound := self._unbound(head, body, arrived, proof)):
-            checks["recipient"] = Check("recipient", False, unbound)
+        if checks["recipient"].ok and proof.holds:
+            checks["recipient"] = self._meant_for_us(head, body, arrived, proof)
         checks["age"] = replay.age(proof, arrived)
         digests = replay.digests(head, body, proof)
-        seen = self._memory.seen(digests)
-        detail = (
-            "the same mail was taken before: to ask again, write a new one" if seen else "not seen before"
+        checks["replay"] = (
+            _REPLAYED if self._memory.seen(digests) else Check("replay", True, "not seen before")
         )
-        checks["replay"] = Check("replay", not seen, detail)
 
-        made = tuple(checks.values())
-        if any(check.ok is False for check in made):
-            return _refusal(head, route, made, proof.trust)
-        if proof.undecided:
-            return Verdict(
-                Fate.DEFER, "auth", proof.trust.evidence, made, proof.trust, head.sender, route.desk
-            )
-        verdict = Verdict(
-            Fate.PASS, "", proof.trust.evidence, made, proof.trust, head.sender, route.desk, digests
-        )
+        verdict = _verdict(head, route, checks.values(), proof.trust)
+        if verdict.fate is not Fate.PASS:
+            return verdict
         return verdict._replace(
+            digests=digests,
             content=proof.signed_part or (raw if whole else b""),
             reply_signed=proof.reply_signed,
             subject=Head(proof.signed_part).subject if proof.signed_part else head.subject,
@@ -114,16 +115,17 @@ class Gate:
         if not gives_orders and not router.answer_desks:
             return _Route(None, refusal)
 
-        recipients = router.ours(head.addresses("to") + head.addresses("cc"))
-        known = gives_orders or any(desk.serves(sender) for desk in router.answer_desks)
-        name = self._memory.desk_of(sender, head.references) if known and head.references else None
-        desk = None if name is None else self._settings.desk(name)
-        desk = desk or (router.first_match(sender, recipients, head.subject) if sender else None)
-        is_order = desk is not None and desk.kind == "work" and self._has_phrase(head.subject)
-        if (desk and desk.kind == "answer") or (
-            not is_order and router.answer_desk_for(recipients, head.subject)
-        ):
+        recipients, desk = router.ours(head.recipients), None
+        if sender and any(router.admits(each, sender) for each in self._settings.desks):
+            name = self._memory.desk_of(sender, head.references) if head.references else None
+            desk = None if name is None else self._settings.desk(name)
+            desk = desk or router.first_match(sender, recipients, head.subject)
+        if desk and desk.kind == "answer":
             refusal = Fate.LEAVE
+        elif router.names_answer_desk(recipients, head.subject) and not (
+            desk and self._has_phrase(head.subject)
+        ):
+            refusal = Fate.LEAVE  # no order, so a person should see it
         return _Route(desk if desk and router.admits(desk, sender) else None, refusal)
 
     def _header_checks(self, head: Head, desk: Desk | None) -> Iterator[Check]:
@@ -142,47 +144,36 @@ class Gate:
         else:
             yield Check("phrase", False, "the subject lacks the phrase: add [ok:…] with SECRET_PHRASE in it")
 
-        mark = self._own_mail(head) or automatic.mark(head)
+        mark = "we sent it ourselves" if self._is_own_mail(head) else automatic.mark(head)
         yield Check("automatic", not mark, f"automatic mail: {mark}" if mark else "no sign of a robot")
 
-        addressed = bool(self._router.ours(head.addresses("to") + head.addresses("cc")))
-        cure = (
-            f"{self._settings.address} is in neither To nor Cc: if it has another address, set MAIL_ALIASES"
-        )
-        yield Check("recipient", addressed, "addressed to the bot" if addressed else cure)
+        if self._router.ours(head.recipients):
+            yield _ADDRESSED
+        else:
+            cause = f"{self._settings.address} is in neither To nor Cc"
+            yield Check("recipient", False, f"{cause}: if the bot has another address, set MAIL_ALIASES")
 
     def _allowlist(self, sender: str, desk: Desk | None) -> Check:
-        if desk:
-            return Check(
-                "allowlist",
-                True,
-                f"{sender} is a sender of desk {desk.name}" if desk.name else f"{sender} may give orders",
-            )
         contact = self._settings.contacts.get(sender)
-        if contact is None:
-            cause = "is not in ALLOWED_SENDERS, nor a contact with x"
+        if desk:
+            detail = f"may write to desk {desk.name}" if desk.name else "may give orders"
+        elif contact is None:
+            detail = "is not in ALLOWED_SENDERS, nor a contact with x"
         elif "x" in contact.permissions:
-            cause = "is not among the senders of this thread's desk: start a new thread"
+            detail = "is not among the senders of this thread's desk: start a new thread"
         else:
-            cause = "is a contact without x, so gives no orders"
-        return Check("allowlist", False, f"{sender} {cause}")
+            detail = "is a contact without x, so gives no orders"
+        return Check("allowlist", desk is not None, f"{sender} {detail}")
 
-    def _own_mail(self, head: Head) -> str:
+    def _is_own_mail(self, head: Head) -> bool:
         # With a MAIL_FOLDER of its own, the bot's address may be the owner's too.
-        from_us = self._router.is_own(head.sender) and not self._settings.contacts.may(head.sender, "x")
-        return (
-            "we sent it ourselves"
-            if from_us or (head.message_id and self._memory.ours(head.message_id))
-            else ""
-        )
-
-    @cached_property
-    def _phrase(self) -> re.Pattern[str]:
-        """It ignores case just as the redactor does, so that no spelling that opens the lock is let out."""
-        return re.compile(re.escape(self._settings.phrase), re.IGNORECASE)
+        if self._router.is_own(head.sender) and not self._settings.contacts.may(head.sender, "x"):
+            return True
+        return bool(head.message_id) and self._memory.ours(head.message_id)
 
     def _has_phrase(self, text: str) -> bool:
-        return bool(self._phrase.search(text))
+        """It ignores case just as the redactor does, so that no spelling that opens the lock is let out."""
+        return bool(re.search(re.escape(self._settings.phrase), text, re.IGNORECASE))
 
     def _prove(self, head: Head, body: "Body | None", arrived: float) -> tuple["Proof", Check]:
         """Lock 3. A pinned key binds its contact whatever REQUIRE_AUTH_PASS says."""
@@ -194,34 +185,42 @@ class Gate:
         else:
             proof = trust.by_domain(head, body, arrived, self._settings, self._resolver)
             if not self._settings.require_auth:
-                waived = proof._replace(undecided=False, cc_counts=True, reply_signed=True)
+                waived = proof._replace(cc_counts=True, reply_signed=True)
                 return waived, Check("auth", None, f"REQUIRE_AUTH_PASS is off ({proof.trust.evidence})")
-        return proof, Check("auth", None if proof.undecided else proof.holds, proof.trust.evidence)
+        return proof, Check("auth", proof.holds, proof.trust.evidence, proof.undecided)
 
-    def _unbound(self, head: Head, body: "Body | None", arrived: float, proof: "Proof") -> str:
-        """Why this could be a genuine mail to somebody else that was sent on to us, or nothing."""
+    def _meant_for_us(self, head: Head, body: "Body | None", arrived: float, proof: "Proof") -> Check:
+        """A genuine mail to somebody else stays genuine when it is sent on to us."""
         from claude_mail.gate import trust
-        from claude_mail.mail import reading
 
         if not proof.signed_part:
-            if proof.cc_counts or self._router.ours(head.addresses("to")):
-                return ""
-            return "the bot is only in Cc, which the sender's provider does not sign: put it in To"
-        inner = Head(proof.signed_part)
-        if named := inner.addresses("to") + inner.addresses("cc"):
-            return "" if self._router.ours(named) else "the signed part is addressed to somebody else"
-        with suppress(reading.Unreadable):
-            text = " ".join(f"{inner.subject} {reading.read(proof.signed_part).text}".split())
-            if self._has_phrase(text) or any(
-                map(self._router.is_own, re.findall(r"[\w.+@-]++", text.lower()))
-            ):
-                return ""
+            return _ADDRESSED if proof.cc_counts or self._router.ours(head.addresses("to")) else _ONLY_IN_CC
+        if named := Head(proof.signed_part).recipients:
+            return _ADDRESSED if self._router.ours(named) else _SIGNED_FOR_OTHERS
+        if self._mentions_us(proof.signed_part):
+            return _ADDRESSED
         envelope = trust.by_domain(head, body, arrived, self._settings, self._resolver)
-        if envelope.holds:
-            return self._unbound(head, body, arrived, envelope)
-        return "nothing signed shows that it is for the bot: put the phrase or its address in the text"
+        if envelope.undecided:
+            return Check("recipient", False, envelope.trust.evidence, undecided=True)
+        return self._meant_for_us(head, body, arrived, envelope) if envelope.holds else _SIGNED_FOR_NOBODY
+
+    def _mentions_us(self, part: bytes) -> bool:
+        from claude_mail.mail import reading
+
+        text = Head(part).subject
+        with suppress(reading.Unreadable):
+            text = " ".join([text, *reading.read(part).text.split()])
+        words = (word.strip(".") for word in re.findall(r"[\w.+@-]+", text.lower()) if "@" in word)
+        return self._has_phrase(text) or any(map(self._router.is_own, words))
 
 
-def _refusal(head: Head, route: _Route, checks: Sequence[Check], trust: Trust) -> Verdict:
-    shut = next(check for check in checks if check.ok is False)
-    return Verdict(route.refusal, shut.lock, shut.detail, tuple(checks), trust, head.sender, route.desk)
+def _verdict(head: Head, route: _Route, checks: Iterable[Check], trust: Trust) -> Verdict:
+    """A mail is deferred only when nothing else is wrong with it."""
+    made = tuple(checks)
+    shut = min(
+        (check for check in made if check.ok is False), key=lambda check: check.undecided, default=None
+    )
+    if shut is None:
+        return Verdict(Fate.PASS, "", trust.evidence, made, trust, head.sender, route.desk)
+    fate = Fate.DEFER if shut.undecided else route.refusal
+    return Verdict(fate, shut.lock, shut.detail, made, trust, head.sender, route.desk)

@@ -54,7 +54,8 @@ def verify(data: bytes, signature: bytes, fingerprint: str) -> Signature:
 
 def sign(data: bytes, fingerprint: str) -> bytes:
     """An armoured detached signature. gpg's own agent asks for the passphrase."""
-    result = _gpg([]).sign(data, keyid=fingerprint, detach=True, clearsign=False)
+    # Not `keyid`: that is --default-key, with which gpg takes another key if this one is missing.
+    result = _gpg(["--local-user", fingerprint]).sign(data, detach=True, clearsign=False)
     if not result:
         cause = next(iter(re.findall(r"(?m)^gpg: (.*)", result.stderr)[-1:]), "no reason given")
         raise Problem(f"gpg cannot sign with {fingerprint} ({cause}): see `gpg --list-secret-keys`")

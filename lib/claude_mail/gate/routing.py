@@ -43,10 +43,9 @@ class Router:
         desks = (desk for desk in self._settings.desks if self.admits(desk, sender))
         return next((desk for desk in desks if self._covers(desk, recipients, subject)), None)
 
-    def answer_desk_for(self, recipients: Sequence[str], subject: str) -> Desk | None:
-        """The answer desk that the mail names by recipient or subject, whoever sent it."""
-        desks = (desk for desk in self.answer_desks if desk.to or desk.subject)
-        return next((desk for desk in desks if self._covers(desk, recipients, subject)), None)
+    def names_answer_desk(self, recipients: Sequence[str], subject: str) -> bool:
+        """Whether the mail is meant for an answer desk by its recipient or subject, whoever sent it."""
+        return any(self._covers(d, recipients, subject) for d in self.answer_desks if d.to or d.subject)
 
     def _covers(self, desk: Desk, recipients: Sequence[str], subject: str) -> bool:
         if desk.covers(recipients, subject):

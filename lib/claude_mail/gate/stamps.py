@@ -71,18 +71,18 @@ def _own_fields(head: Head, ids: list[str]) -> Iterator[_Field]:
     single = [
         name for p in PROVIDERS.values() if p.name not in _SEVERAL_FIELDS for name in p.stamp_ids.split()
     ]
-    started = False
+    reported: set[str] = set()
     for name, value in head.fields:
-        if name == "received" and started:
+        if name == "received" and reported:
             return  # what lies below was there before this hop
         if name != _FIELD:
             continue
         field = _split(value)
-        if not matches(field.server, ids):
+        methods = {method for method, _ in field.clauses}
+        if not matches(field.server, ids) or methods & reported:
             return
         yield field
-        started = True
-        methods = {method for method, _ in field.clauses}
+        reported |= methods
         complete = not methods or methods & {"dmarc", "auth", "none"} or methods >= {"dkim", "spf"}
         if complete or matches(field.server, single):
             return
@@ -107,11 +107,9 @@ def _without_free_text(value: str) -> str:
         if token == '"' or (token == ")" and not depth) or (depth and re.match(r'".*[()]', token)):
             return ""
         depth += (token == "(") - (token == ")")
-        if token == ")":
-            kept.append(" ")
-        elif not depth:
+        if not depth and token != ")":
             plain = re.fullmatch(r'"[\w.@<>+-]+"', token)
-            kept.append(token[1:-1] if plain else "?" if token[0] in '"\\' else token)
+            kept.append(token[1:-1] if plain else "-" if token[0] in '"\\' else token)
     return "" if depth else re.sub("[<>]", "", "".join(kept))
 
 

@@ -1,4 +1,4 @@
-"""What the gate says of a mail, as plain values. No text here ever holds the phrase."""
+"""What the gate says of a mail, as plain values."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -15,8 +15,9 @@ class Fate(Enum):
 
 class Check(NamedTuple):
     lock: str  # allowlist, phrase, auth, shape, recipient, automatic, replay or age
-    ok: bool | None  # None: it does not apply, or cannot be decided now
+    ok: bool | None  # None: it does not apply
     detail: str
+    undecided: bool = False  # it is shut only because DNS or gpg is out
 
 
 class Trust(NamedTuple):
@@ -29,7 +30,7 @@ class Trust(NamedTuple):
 class Verdict(NamedTuple):
     fate: Fate
     lock: str = ""  # the first that stayed shut
-    reason: str = ""
+    reason: str = ""  # its cause and cure, which never quote the subject
     checks: tuple[Check, ...] = ()
     trust: Trust = Trust()
     sender: str = ""

@@ -47,8 +47,14 @@ class Head:
         return next(iter(self.all(name)), "")
 
     def text(self, name: str) -> str:
-        """Decoded, on one line."""
-        return " ".join(decode_words(self.get(name)).split())
+        """Decoded, on one line, with accents composed as most keyboards type them."""
+        line = " ".join(decode_words(self.get(name)).split())
+        if line.isascii():
+            return line
+        import unicodedata
+
+        # Sorting a pile of accents takes quadratic time, and no real subject is that long.
+        return unicodedata.normalize("NFC", line) if len(line) < 2000 else line
 
     def addresses(self, name: str) -> list[str]:
         """Lower-cased. Whatever stands in a quoted name or a comment is not an address."""
@@ -91,6 +97,10 @@ class Head:
             address, _, comment = rest.partition(" ")
             plain = not comment or re.fullmatch(rf" *+{_COMMENT}", comment)
         return address.lower() if plain and _is_address(address) else ""
+
+    @cached_property
+    def recipients(self) -> list[str]:
+        return self.addresses("to") + self.addresses("cc")
 
     @property
     def message_id(self) -> str:
