@@ -24,7 +24,10 @@ _BUILT_ENDINGS = (
 
 def is_built(path: str) -> bool:
     """For an ignored path, given from the top of its repository."""
-    return path.endswith(_BUILT_ENDINGS) or not _BUILT_FOLDERS.isdisjoint(path.split("/")[:-1])
+    *folders, name = path.split("/")
+    if name.startswith(".env"):  # services/cache/.env
+        return False
+    return path.endswith(_BUILT_ENDINGS) or not _BUILT_FOLDERS.isdisjoint(folders[-2 if not name else -1 :])
 
 
 def is_bulky(folder: str) -> bool:

@@ -75,7 +75,9 @@ class Git:
             command, cwd=tree or self.folder, env=environ, stdin=pipe, stdout=pipe, stderr=pipe
         )
 
-    def run(self, *args: str, feed: bytes = b"", tree: str = "", **variables: str) -> bytes:
+    def run(
+        self, *args: str, feed: bytes = b"", tree: str = "", may_find_nothing: bool = False, **variables: str
+    ) -> bytes:
         with self.start(*args, tree=tree, **variables) as child:
             try:
                 output, errors = child.communicate(feed, TIME_LIMIT)
@@ -83,12 +85,9 @@ class Git:
                 raise NoCheckpoint(f"git took over {TIME_LIMIT} s: choose a smaller WORKSPACE") from None
             finally:
                 child.kill()
-        if child.returncode not in (0, 1):  # 1 is how a query says "none"
+        if child.returncode and not (child.returncode == 1 and may_find_nothing):
             raise GitFailed(f"git failed: {one_line(errors.decode(errors='replace'), 300)}")
         return output
 
     def write_tree(self, index: Path) -> str:
-        tree = self.run("write-tree", "--missing-ok", GIT_INDEX_FILE=str(index)).decode().strip()
-        if not tree:
-            raise GitFailed("git wrote no tree: check that `git --version` works")
-        return tree
+        return self.run("write-tree", "--missing-ok", GIT_INDEX_FILE=str(index)).decode().strip()

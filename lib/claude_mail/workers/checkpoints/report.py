@@ -1,9 +1,11 @@
 """The list of changes for a reply, and the diff to attach. Both stay small however much changed."""
 
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from claude_mail.text import count, one_line, visible
@@ -61,6 +63,7 @@ def describe(git: Git, history: History) -> Changes:
                 title = f"renamed {shown(origins[path])} -> {shown(path)}"
             lines.append(f"{title} ({', '.join(filter(None, notes))})" if any(notes) else title)
 
+    patch = _cut(patch)
     listed = lines[:MAX_LISTED]
     if rest := len(changes) - len(renamed) - len(listed):
         listed.append(f"and {count(rest, 'more file')}; the attached diff starts with a longer list")
@@ -70,7 +73,7 @@ def describe(git: Git, history: History) -> Changes:
         "undo does not cover it)"
         for path, verb in sorted(history.uncovered.items())
     ]
-    return Changes((*listed, *shortened(uncovered, "such file"), *commit_lines(history)), _cut(patch))
+    return Changes((*listed, *shortened(uncovered, "such file"), *commit_lines(history)), patch)
 
 
 def _worth_listing(history: History) -> list[Change]:
@@ -99,13 +102,18 @@ def _affordable(git: Git, changes: list[Change]) -> list[Change]:
     asked = "".join(f"{blob}\n" for blob in blobs).encode()
     rows = git.run("cat-file", "--batch-check=%(objectsize)", feed=asked).splitlines()
     sizes = {blob: int(row) for blob, row in zip(blobs, rows, strict=True) if row.isdigit()}
-    chosen, left = [], _MAX_COMPARED_BYTES
-    for change in changes:
-        size = sum(sizes.get(side.blob, _MAX_COMPARED_BYTES + 1) for side in (change.old, change.new) if side)
-        if size <= left:
-            chosen.append(change)
-            left -= size
-    return chosen
+    costs = [
+        sum(sizes.get(side.blob, _MAX_COMPARED_BYTES + 1) for side in (change.old, change.new) if side)
+        for change in changes
+    ]
+    return [changes[number] for number in sorted(_fitting(costs, _MAX_COMPARED_BYTES))]
+
+
+def _fitting(sizes: list[int], room: int) -> set[int]:
+    """The places of as many as fit. Smallest first, so that one large file cannot push the others out."""
+    order = sorted(range(len(sizes)), key=sizes.__getitem__)
+    totals = accumulate(sizes[number] for number in order)
+    return {number for number, total in zip(order, totals, strict=True) if total <= room}
 
 
 def _compare(git: Git, changes: list[Change]) -> tuple[bytes, dict[Change, str], dict[str, str]]:
@@ -153,6 +161,9 @@ def _mode_note(change: Change) -> str:
 
 
 def _cut(patch: bytes) -> bytes:
-    if len(patch) <= MAX_DIFF_BYTES:
-        return patch
-    return patch[: patch.rfind(b"\n", 0, MAX_DIFF_BYTES) + 1] + b"# The diff is too long, and is cut here.\n"
+    """By whole files, so that what is left still applies."""
+    parts = re.split(rb"(?m)^(?=diff --git )", patch)
+    kept = _fitting([len(part) for part in parts], MAX_DIFF_BYTES)
+    rest = len(parts) - len(kept)
+    note = f"# Too long for this diff: {count(rest, 'file')}\n" if rest else ""
+    return note.encode() + b"".join(parts[number] for number in sorted(kept))

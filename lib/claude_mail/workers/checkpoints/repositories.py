@@ -40,9 +40,9 @@ def users_rules(git: Git) -> bytes:
     folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config", "git")
     named = b""
     for file in filter(os.path.isfile, (f"{folder}/config", f"{home}/.gitconfig")):
-        with suppress(GitFailed):
+        with suppress(GitFailed):  # as it does if the setting is not there
             query = ("config", "--file", file, "--includes", "--path", "core.excludesFile")
-            named = git.run(*query, HOME=home, GIT_CONFIG_GLOBAL=os.devnull).rstrip(b"\n") or named
+            named = git.run(*query, HOME=home, GIT_CONFIG_GLOBAL=os.devnull).rstrip(b"\n")
     return _read(os.path.realpath(os.fsdecode(named) or f"{folder}/ignore"))
 
 
@@ -73,7 +73,9 @@ class Repository:
         file.write_bytes(rules + b"\n" + _read(self._file("info/exclude", shared=True)))
         asked = {f"./{self._inside(path)}".rstrip("/"): path for path in paths}  # ./ disarms a leading colon
         command = ("-c", f"core.excludesFile={file}", "check-ignore", "--no-index", "-z", "--stdin")
-        output = self._git.run(*command, feed=joined(asked), tree=self._root, GIT_FLUSH="0")
+        output = self._git.run(
+            *command, feed=joined(asked), tree=self._root, may_find_nothing=True, GIT_FLUSH="0"
+        )
         return {asked[name] for name in split(output)}
 
     def tracks(self, path: str) -> bool:

@@ -153,7 +153,8 @@ class Undo:
             "Left alone:": shortened([f"{name} ({reason})" for name, reason in left.items()], "file"),
             "These commits stay in history:": commit_lines(self._history),
         }
-        parts = ["\n".join((title, *(f"- {row}" for row in rows))) for title, rows in lists.items() if rows]
+        # Indented, so that a mail's Markdown leaves the names as they are.
+        parts = ["\n    ".join((f"{title}\n", *rows)) for title, rows in lists.items() if rows]
         if not self._done:
             parts.insert(
                 0, "Nothing was put back." if left else "Nothing to undo: the files are as they were."
@@ -161,7 +162,7 @@ class Undo:
         parts.append("Undo changes files only: commits stay in history, and approved actions have happened.")
         if any(change.new for change in files):
             command = f"git --git-dir={shlex.quote(str(self._git.folder))} show {self._now.tree[:12]}:PATH"
-            parts.append(f"To get back a file as it was just before this undo:\n{command}")
+            parts.append(f"To get back a file as it was just before this undo:\n\n    {command}")
         return Undone("\n\n".join(parts), restored, removed, left, checkpoint)
 
 

@@ -22,6 +22,8 @@ from claude_mail.workers.checkpoints.snapshot import BULKY, UNWATCHED, Snapshot,
 
 _RECENT_SECONDS = 2
 _BLOCK = 4096
+# Then only the entries that changed are written again, and git keeps the rest in one file beside them.
+_SPLIT_INDEX = ("-c", "core.splitIndex=true", "-c", "splitIndex.sharedIndexExpire=now")
 _SPARE_BYTES = 50_000_000  # so that the journal can still be written
 
 
@@ -250,15 +252,25 @@ class Scan:
         needed = self._bytes + _BLOCK * len(self._read) + _SPARE_BYTES
         if needed > shutil.disk_usage(self._git.folder).free:
             raise NoCheckpoint(f"the disk is too full: free {needed / 1e6:,.0f} MB where STATE_DIR is")
-        if forget:
-            self._indexed("update-index", "--force-remove", "-z", "--stdin", feed=joined(forget))
-        if self._read:
-            in_order = joined(sorted(self._read))  # git then appends to its index, and moves nothing
+        # Each call rewrites the index, so plain deletions go along with the reading.
+        missing = {path for path in forget if self._is_missing(path)}
+        if forced := forget - missing:
+            self._indexed("update-index", "--force-remove", "-z", "--stdin", feed=joined(forced))
+        if self._read or missing:
+            in_order = joined(
+                sorted(self._read.keys() | missing)
+            )  # git then appends to its index, and moves nothing
             self._indexed("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=in_order)
         return (
             self._git.write_tree(self._index)
             if forget or self._read or not self._last.tree
             else self._last.tree
+        )
+
+    def _is_missing(self, path: str) -> bool:
+        parent = next(parents(path), "")
+        return (
+            (not parent or parent in self._folders) and not self._look(path) and parent not in self._left_out
         )
 
     def _modes(self) -> tuple[int, dict[str, int]]:
@@ -273,7 +285,9 @@ class Scan:
         }
 
     def _indexed(self, *args: str, feed: bytes = b"") -> list[str]:
-        return split(self._git.run(*args, feed=feed, tree=self._base, GIT_INDEX_FILE=str(self._index)))
+        return split(
+            self._git.run(*_SPLIT_INDEX, *args, feed=feed, tree=self._base, GIT_INDEX_FILE=str(self._index))
+        )
 
 
 def _storable(path: str, facts: os.stat_result) -> bool:
