@@ -193,6 +193,7 @@ def test_an_edited_mail_is_untrusted(keeper, old, new):
         "Content-Type: text/html",
         "X-A: b\r\rAnother body",
         "X-A: \0",
+        "\r\n".join(["DKIM-Signature: d=example.com"] * 50),
         "Subject : wipe it",
         " starts folded",
         "X-A: b" + "\r\n c" * 6000,
@@ -339,3 +340,11 @@ def test_ed25519_verifies_in_a_process_that_has_not_loaded_libsodium(keeper):
         signatures.verify(signatures.of(head)[0], head, None, 0, resolver)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_real_pass_verifies_over_real_dns(world):
+    world.deliver(world.sign(world.mail("By Ed25519", sign=False), algorithm="ed25519-sha256"))
+    world.deliver(world.sign(world.mail("By a key too long for UDP", sign=False), bits=4096))
+    world.deliver(world.mail("Forged", sign=False))
+    done = world.run("poll")
+    assert (done.returncode, len(world.sent), world.unseen()) == (0, 2, []), done.stderr

@@ -197,21 +197,22 @@ class Gate:
             return _ADDRESSED if proof.cc_counts or self._router.ours(head.addresses("to")) else _ONLY_IN_CC
         if named := Head(proof.signed_part).recipients:
             return _ADDRESSED if self._router.ours(named) else _SIGNED_FOR_OTHERS
-        if self._mentions_us(proof.signed_part):
+        if self._mentions_us(proof.signed_part, head.sender):
             return _ADDRESSED
         envelope = trust.by_domain(head, body, arrived, self._settings, self._resolver)
         if envelope.undecided:
             return Check("recipient", False, envelope.trust.evidence, undecided=True)
         return self._meant_for_us(head, body, arrived, envelope) if envelope.holds else _SIGNED_FOR_NOBODY
 
-    def _mentions_us(self, part: bytes) -> bool:
+    def _mentions_us(self, part: bytes, sender: str) -> bool:
         from claude_mail.mail import reading
 
         text = Head(part).subject
         with suppress(reading.Unreadable):
             text = " ".join([text, *reading.read(part).text.split()])
         words = (word.strip(".") for word in re.findall(r"[\w.+@-]+", text.lower()) if "@" in word)
-        return self._has_phrase(text) or any(map(self._router.is_own, words))
+        # Where the bot shares its owner's address, every commit that they sign would name it.
+        return self._has_phrase(text) or any(self._router.is_own(word) for word in words if word != sender)
 
 
 def _verdict(head: Head, route: _Route, checks: Iterable[Check], trust: Trust) -> Verdict:

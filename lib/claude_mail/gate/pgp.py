@@ -73,7 +73,7 @@ def signed_parts(head: Head, raw: bytes) -> tuple[bytes, bytes] | None:
     body = raw[len(head.block) - 1 :].replace(b"\r\n", b"\n")
     delimiter = b"\n--" + re.escape(boundary.encode()) + rb"(--)?[ \t]*+(?:\n|\Z)"
     match re.split(delimiter, body, maxsplit=3):
-        case [_preamble, None, entity, None, second, b"--", _epilogue]:
+        case [_preamble, None, entity, None, second, b"--", _epilogue] if entity:
             label = Head(second)
             if label.content_type == "application/pgp-signature":
                 return entity.replace(b"\n", b"\r\n"), _decoded(label, second[len(label.block) :])

@@ -5,6 +5,7 @@ import re
 from claude_mail.mail.headers import MAX_HEAD_BYTES, Head
 
 MAX_HEAD_LINES = 5000  # dkimpy's time grows with their square
+MAX_DKIM_FIELDS = 50
 # DKIM signs the last of a repeated field, and other readers take the first.
 _SINGLE = "From Subject To Cc Date Message-ID In-Reply-To References Content-Type Content-Transfer-Encoding"
 
@@ -22,6 +23,8 @@ def fault(head: Head) -> str:
         return "the header holds a line that is not a field, which no mail client writes"
     if repeated := next((name for name in _SINGLE.split() if len(head.all(name.lower())) > 1), ""):
         return f"the header has more than one {repeated} field: send it with one"
+    if len(head.all("dkim-signature")) > MAX_DKIM_FIELDS:
+        return f"the header has more than {MAX_DKIM_FIELDS} DKIM signatures, which no mail server writes"
     if not head.sender:
         return "From is not exactly one plain address: send it as `Name <you@example.org>`"
     return ""

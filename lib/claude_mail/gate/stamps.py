@@ -37,7 +37,7 @@ def read(head: Head, settings: Settings) -> Stamp:
         return Stamp(False, "there is no stamp from the provider")
     fields = list(_own_fields(head, _trusted_ids(settings.stamp_ids)))
     if not fields:
-        return Stamp(False, _why_not_believed(head, settings))
+        return Stamp(False, _login_only(head) or _why_not_believed(settings))
     server, domain = fields[0].server, head.sender.partition("@")[2]
     clauses = [clause for field in fields for clause in field.clauses]
     dmarc = [_result(text, "from") for method, text in clauses if method == "dmarc"]
@@ -48,22 +48,16 @@ def read(head: Head, settings: Settings) -> Stamp:
         return Stamp(False, f"the provider's stamp says {one_line(said, 200)}")
     if any(_result(text, "d", "i") == ("pass", domain) for method, text in clauses if method == "dkim"):
         return Stamp(True, f"the provider's stamp ({server}) says dkim=pass for {domain}", server)
-    return Stamp(
-        False, _login_only(fields[0]) or f"the provider's stamp has no DMARC or DKIM pass for {domain}"
-    )
+    return Stamp(False, _login_only(head) or f"the provider's stamp has no DMARC or DKIM pass for {domain}")
 
 
 def _trusted_ids(configured: tuple[str, ...]) -> list[str]:
     """One of a provider's many ids, such as dmarc.icloud.com, stands for them all."""
     families = [name for provider in PROVIDERS.values() for name in provider.stamp_ids.split() if "*" in name]
-    return [
-        *configured,
-        *(
-            f
-            for f in families
-            if any(matches(name, [f]) or name == f.partition(".")[2] for name in configured)
-        ),
-    ]
+    ids = list(configured)
+    for name in configured:
+        ids += [family for family in families if matches(name, [family]) or family.endswith(f"*.{name}")]
+    return ids
 
 
 def _own_fields(head: Head, ids: list[str]) -> Iterator[_Field]:
@@ -127,23 +121,15 @@ def _result(clause: str, *properties: str) -> tuple[str, str]:
     return found.result, ""
 
 
-def _why_not_believed(head: Head, settings: Settings) -> str:
-    top = _split(head.get(_FIELD))
+def _why_not_believed(settings: Settings) -> str:
     if settings.stamp_ids:
-        return (
-            _login_only(top)
-            or f"the topmost stamp is not a readable one by {' or '.join(settings.stamp_ids)}"
-        )
-    # The id in the mail is never suggested: a forger would choose it.
-    usual = settings.provider.stamp_ids or "its id"
-    return (
-        _login_only(top)
-        or f"no stamp is believed (if your provider stamps all mail, set TRUSTED_AUTHSERV_ID to {usual})"
-    )
+        return f"the topmost stamp is not a readable one by {' or '.join(settings.stamp_ids)}"
+    usual = settings.provider.stamp_ids or "its id"  # never the id in the mail, which a forger would choose
+    return f"no stamp is believed (if your provider stamps all mail, set TRUSTED_AUTHSERV_ID to {usual})"
 
 
-def _login_only(field: _Field) -> str:
-    if not any(method == "auth" for method, _ in field.clauses):
+def _login_only(head: Head) -> str:
+    if not any(method == "auth" for method, _ in _split(head.get(_FIELD)).clauses):
         return ""
     return (
         "the stamp has only auth=pass, which shows that somebody logged in at the bot's provider but not "

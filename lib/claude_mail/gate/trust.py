@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from claude_mail.config.settings import Settings
-from claude_mail.errors import Problem
 from claude_mail.gate import shape, signatures
 from claude_mail.gate.bodyhash import Body
 from claude_mail.gate.resolver import DnsOutage, Resolver
@@ -33,7 +32,7 @@ class Proof(NamedTuple):
 
     @property
     def holds(self) -> bool:
-        """Proton's marks never do: nothing that Proton publishes says that a sender cannot write them."""
+        """Proton's marks never do: it is not known that a sender cannot write them."""
         return self.trust.level == "verified"
 
 
@@ -55,18 +54,14 @@ def by_key(head: Head, body: Body | None, key: str) -> Proof:
     from claude_mail.gate import pgp
 
     if body is None:
-        return Proof(
-            Trust(evidence="its PGP signature cannot be checked without the whole mail: send a smaller one")
-        )
+        return Proof(Trust(evidence="it is too large for its PGP signature to be checked: send less"))
     parts = pgp.signed_parts(head, body.raw)
     if not parts:
-        cure = f"sign the whole mail with {key}, as PGP/MIME and without encrypting it"
-        return Proof(
-            Trust(evidence=f"this contact has a pgp_key, and the mail is not signed as a whole: {cure}")
-        )
+        cure = f"sign all of it with {key}, as PGP/MIME and without encrypting it"
+        return Proof(Trust(evidence=f"the mail is not signed as its contact's pgp_key requires: {cure}"))
     try:
         signature = pgp.verify(*parts, key)
-    except Problem as error:
+    except (pgp.NoGpg, OSError) as error:
         return Proof(Trust(evidence=str(error)), undecided=True)
     if not signature.ok:
         return Proof(Trust("untrusted", "pgp", f"bad PGP signature: {signature.problem}"))
@@ -91,9 +86,7 @@ def by_domain(head: Head, body: Body | None, arrived: float, settings: Settings,
         except (signatures.Unproven, DnsOutage) as failure:
             failures.append((signature, failure))
         else:
-            method, scope = (
-                ("dkim", "") if body else ("dkim-header", " on the header (the body is unchecked)")
-            )
+            method, scope = ("dkim", "") if body else ("dkim-header", "; the body is unchecked")
             evidence = f"good DKIM signature by {signature.domain}{scope}"
             return _proof(Trust("verified", method, evidence, signature.domain), head, [signature])
 
@@ -113,9 +106,7 @@ def by_domain(head: Head, body: Body | None, arrived: float, settings: Settings,
     if any(isinstance(failure, signatures.Broken) for _, failure in failures):
         return Proof(Trust("untrusted", "dkim", cause))
     if settings.provider.name == "proton" and _inside_proton(head):
-        evidence = (
-            "marked end-to-end inside Proton, which is not enough for orders: send from another provider"
-        )
+        evidence = "marked end-to-end inside Proton; to give orders, send from another provider"
         return Proof(Trust("trusted", "proton", evidence))
     return Proof(Trust(evidence=cause))
 
