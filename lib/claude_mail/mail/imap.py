@@ -1,5 +1,6 @@
 """One IMAP connection, by UID. Fetching never sets a flag, and every failure is a `Problem`."""
 
+import imaplib
 import re
 import select
 import socket
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from imapclient import IMAPClient, SocketTimeout, exceptions
+from imapclient import IMAPClient, exceptions
 
 from claude_mail.config.servers import Server
 from claude_mail.errors import LoginRefused, Problem, SettingsError, Unreachable
@@ -36,8 +37,34 @@ class Envelope(NamedTuple):
     flags: tuple[str, ...]
 
 
+class _Protocol(imaplib.IMAP4):
+    """imaplib over our own socket, without its opening CAPABILITY: logging in needs no such round trip."""
+
+    def __init__(self, host: str, line: socket.socket) -> None:
+        self._line = line
+        super().__init__(host)  # the name that STARTTLS checks
+
+    def _create_socket(self, timeout: float | None) -> socket.socket:
+        return self._line
+
+    def _get_capabilities(self) -> None:
+        self.untagged_responses.pop("CAPABILITY", None)  # the greeting's would pass for the session's
+        self.capabilities = ("IMAP4REV1", "STARTTLS")  # a server that lacks STARTTLS says so when asked
+
+
+class _Client(IMAPClient):  # type: ignore[misc]
+    def __init__(self, server: Server, line: socket.socket) -> None:
+        self._line = line
+        super().__init__(server.host, server.port, ssl=server.tls == "tls")
+        self.normalise_times = False
+        self._imap.debug = 0  # or it formats every line, mails included, for a log that nobody reads
+
+    def _create_IMAP4(self) -> imaplib.IMAP4:
+        return _Protocol(self.host, self._line)
+
+
 class Imap:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, line: socket.socket | None = None) -> None:
         self.server = server
         self.folder = ""
         self.uidvalidity = 0
@@ -45,21 +72,17 @@ class Imap:
         self.keeps_keywords = False
         self._fresh = False  # no command can have missed a delivery yet
         self._folders: list[tuple[str, tuple[str, ...]]] | None = None
-        context = None if server.tls == "none" else network.tls_context(server.ca_file)
         credential = server.credential()
         with self.talking():
-            timeout = SocketTimeout(network.CONNECT_TIMEOUT, network.CONNECT_TIMEOUT)
-            self.client: Any = IMAPClient(
-                server.host, server.port, ssl=server.tls == "tls", ssl_context=context, timeout=timeout
-            )
+            self.client: Any = _Client(server, line or network.connect(server))
         try:
             with self.talking():
-                self.client.normalise_times = False
-                self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 if server.tls == "starttls":
-                    self.client.starttls(context)
+                    self._start_tls()
                 self._log_in(credential)
                 self.client.socket().settimeout(network.TIMEOUT)
+                if "CAPABILITY" in self.client._imap.untagged_responses:
+                    self.client.capabilities()  # keeps what came with the login, which SELECT would drop
         except Problem:
             self.close()
             raise
@@ -87,6 +110,14 @@ class Imap:
         except exceptions.IMAPClientError as error:
             raise Problem(f"{self.server} refused: {one_line(str(error), 200)}") from None
 
+    def _start_tls(self) -> None:
+        try:
+            self.client.starttls(network.tls_context(self.server.ca_file))
+        except exceptions.IMAPClientAbortError:
+            raise
+        except exceptions.IMAPClientError:
+            raise SettingsError(f"{self.server} offers no STARTTLS: check IMAP_PORT") from None
+
     def _log_in(self, credential: str) -> None:
         server, client = self.server, self.client
         try:
@@ -100,9 +131,11 @@ class Imap:
             said = one_line(str(error).replace(credential, "[hidden]"), 200)
             if re.search(r"(?i)UNAVAILABLE|INUSE|socket error|too many", said):
                 raise Unreachable(f"{server} cannot log us in now: {said}") from None
-            offers = client.capabilities()
-            disabled = b"LOGINDISABLED" in offers or re.search(r"(?i)basic.?auth|disabled", said)
-            if not server.oauth and disabled and (b"AUTH=XOAUTH2" in offers or server.tls != "none"):
+            offers = ""
+            with suppress(OSError, exceptions.IMAPClientError):  # it may have hung up
+                offers = str(client._imap.capability()).upper()
+            disabled = "LOGINDISABLED" in offers or re.search(r"(?i)basic.?auth|disabled", said)
+            if not server.oauth and disabled and ("AUTH=XOAUTH2" in offers or server.tls != "none"):
                 cure = "passwords are disabled there, so OAuth is needed: set MAIL_OAUTH_COMMAND"
             else:
                 cure = f"check {server.secret.source}; most providers want an app password"

@@ -1,6 +1,7 @@
 """What IMAP and SMTP connections share: verified TLS, a timeout, and the meaning of a socket's errors."""
 
 import os
+import socket
 import ssl
 from functools import cache
 
@@ -22,6 +23,21 @@ def tls_context(ca_file: str) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=ca_file or None, capath=lazy)
     except OSError as error:
         raise SettingsError(f"TLS_CA_FILE: cannot load {ca_file}: {error.strerror}") from None
+
+
+def connect(server: Server) -> socket.socket:
+    """With TLS on, unless the server starts without."""
+    context = None if server.tls == "none" else tls_context(server.ca_file)
+    try:
+        line = socket.create_connection((server.host, server.port), CONNECT_TIMEOUT)
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or some servers stall 40 ms a command
+        return (
+            context.wrap_socket(line, server_hostname=server.host)
+            if context and server.tls == "tls"
+            else line
+        )
+    except (OSError, UnicodeError) as error:
+        raise explain(server, error) from None
 
 
 def explain(server: Server, error: Exception) -> Problem:

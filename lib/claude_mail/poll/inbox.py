@@ -2,10 +2,14 @@
 
 import select
 import time
+from typing import TYPE_CHECKING
 
 from claude_mail.config.settings import Settings
 from claude_mail.journal import IN_HAND, Journal
-from claude_mail.mail.imap import Imap
+from claude_mail.mail.dial import Dial
+
+if TYPE_CHECKING:
+    from claude_mail.mail.imap import Imap
 
 LISTEN_EVERY = 2  # seconds between looks while runs are in flight, or where there is no IDLE
 SEARCH_EVERY = 30  # also with no word of news: not every server gives it, and deferred mail falls due
@@ -30,14 +34,14 @@ class Inbox:
         self._imap = None
 
     @property
-    def connection(self) -> Imap:
+    def connection(self) -> "Imap":
         """With whichever folder was last opened."""
         if self._imap is None:
-            self._imap = Imap(self.settings.imap)
+            self._imap = Dial(self.settings.imap).imap()
         return self._imap
 
     @property
-    def imap(self) -> Imap:
+    def imap(self) -> "Imap":
         """With the watched folder open."""
         if self.connection.folder != self.settings.folder:
             self.connection.open(self.settings.folder)

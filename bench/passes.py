@@ -1,0 +1,148 @@
+"""One pass, empty and with mail, beside bare imaplib and a minimal Node pass."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from email import message_from_bytes, policy
+from functools import partial
+
+from rig import INSTALLED, ROOT, TOOLS, Cost, Row, World, mailbox, peer_environ, run, set_agent, side_by_side
+
+from support.dovecot import ordinary_mails
+
+ROUNDS = 15
+FLOOR = """
+import imaplib, os, ssl
+env = os.environ
+context = ssl.create_default_context(cafile=env["TLS_CA_FILE"])
+imap = imaplib.IMAP4_SSL(env["IMAP_HOST"], int(env["IMAP_PORT"]), ssl_context=context)
+imap.login(env["MAIL_ADDRESS"], env["MAIL_PASSWORD"])
+imap.select("INBOX")
+imap.uid("SEARCH", "UNSEEN")
+imap.logout()
+"""
+
+
+def node_pass() -> list[str]:
+    folder = TOOLS / "node-peer"
+    shutil.copytree(ROOT / "bench" / "node", folder, dirs_exist_ok=True)
+    if not (folder / "node_modules").exists():
+        subprocess.run(["npm", "install", "--silent"], cwd=folder, check=True)
+    return [str(shutil.which("node")), str(folder / "pass.cjs")]
+
+
+def poll(world: World, command: str = INSTALLED) -> Cost:
+    return run([command, "poll"], world.environ())
+
+
+def answering(world: World, argv: list[str], env: dict[str, str]) -> Cost:
+    before = len(world.sent)
+    world.ask(f"Please look at build {before}.\n\nThanks")
+    cost = run(argv, env)
+    assert len(world.sent) == before + 1
+    return cost
+
+
+def empty(delay: float = 0) -> Iterator[Row]:
+    with mailbox(delay) as world:
+        contenders = {
+            "installed": partial(poll, world),
+            "run.sh": partial(poll, world, str(ROOT / "run.sh")),
+            "node": partial(run, node_pass(), peer_environ(world)),
+            "floor": partial(run, [sys.executable, "-c", FLOOR], peer_environ(world)),
+        }
+        costs = side_by_side(contenders, ROUNDS)
+    node, floor, ours = costs["node"], costs["floor"], costs["installed"]
+    for name in ("installed", "run.sh"):
+        yield Row(
+            f"Empty pass, {name}",
+            f"{costs[name].ms:.0f} ms, {costs[name].mb:.1f} MB",
+            f"Node pass: {node.ms:.0f} ms, {node.mb:.1f} MB",
+            f"{node.ms / costs[name].ms:.2f}x faster, {costs[name].mb / node.mb:.2f} of the memory",
+        )
+    yield Row(
+        "Empty pass",
+        f"{ours.ms:.0f} ms",
+        f"Bare imaplib: {floor.ms:.0f} ms",
+        f"{ours.ms / floor.ms:.2f}x the floor",
+    )
+
+
+def full_mailbox(delay: float = 0) -> Iterator[Row]:
+    with mailbox(delay) as bare, mailbox(delay) as full:
+        full.imap.load(ordinary_mails(20_000))
+        none, many = side_by_side({"none": partial(poll, bare), "many": partial(poll, full)}, ROUNDS).values()
+    yield Row(
+        "Empty pass, 20,000 read mails",
+        f"{many.ms:.0f} ms",
+        f"No mail: {none.ms:.0f} ms",
+        f"{many.ms / none.ms:.2f}x",
+    )
+
+
+def one_mail(delay: float = 0) -> Iterator[Row]:
+    for kind, answer in {"plain": "All done.", "Markdown": "All **done**: see `make test`."}.items():
+        with mailbox(delay) as world:
+            set_agent(world, answer=answer)
+            contenders = {
+                "installed": partial(answering, world, [INSTALLED, "poll"], world.environ()),
+                "run.sh": partial(answering, world, [str(ROOT / "run.sh")], world.environ()),
+                "node": partial(answering, world, node_pass(), peer_environ(world)),
+            }
+            costs = side_by_side(contenders, ROUNDS)
+        node = costs.pop("node")
+        for name, cost in costs.items():
+            work = f"One mail, {kind} answer, {name}"
+            yield Row(
+                work, f"{cost.ms:.0f} ms", f"Node pass: {node.ms:.0f} ms", f"{node.ms / cost.ms:.2f}x faster"
+            )
+
+
+def burst(delay: float = 0) -> Iterator[Row]:
+    for slots in (4, 20):
+        with mailbox(delay, MAX_PARALLEL=slots) as world:
+            answering(world, [INSTALLED, "poll"], world.environ())
+            set_agent(world, seconds=1)
+            for number in range(20):
+                world.ask(f"Task {number}")
+            took, ideal = poll(world).ms / 1000, 20 / slots
+            assert len(world.sent) == 21
+        yield Row(
+            f"20 mails, 1 s agent, {slots} slots",
+            f"{took:.2f} s",
+            f"Ideal: {ideal:.0f} s",
+            f"{took / ideal:.2f}x",
+        )
+
+
+def behind_strangers(delay: float = 0) -> Iterator[Row]:
+    with mailbox(delay) as world:
+        world.imap.load(ordinary_mails(5000), seen=False)
+        took = answering(world, [INSTALLED, "poll"], world.environ()).ms / 1000
+        assert not world.unseen()
+        yield Row(
+            "One request behind 5,000 strangers' mails",
+            f"{took:.2f} s",
+            "",
+            f"{len(world.dns.queries)} DNS query in all",
+        )
+
+
+def large_mail(delay: float = 0) -> Iterator[Row]:
+    def answer_one(world: World, megabytes: float) -> Cost:
+        mail = message_from_bytes(world.mail("See the file", sign=False), policy=policy.SMTP)
+        mail.add_attachment(os.urandom(int(megabytes * 730_000)), "application", "zip", filename="data.zip")
+        world.deliver(world.sign(mail.as_bytes()))
+        return poll(world)
+
+    with mailbox(delay) as world:
+        small, large = side_by_side({str(mb): partial(answer_one, world, mb) for mb in (2.5, 25)}, 3).values()
+        assert len(world.sent) == 8
+    yield Row(
+        "A 25 MB mail",
+        f"{large.ms:.0f} ms, {large.mb:.0f} MB",
+        f"2.5 MB: {small.ms:.0f} ms, {small.mb:.0f} MB",
+        f"{large.ms / small.ms:.1f}x the time, {large.mb / small.mb:.1f}x the memory",
+    )
