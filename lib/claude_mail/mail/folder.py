@@ -1,0 +1,144 @@
+"""Browsing and sorting a folder over an `Imap`. Nothing here expunges mail that it has not just copied."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from imapclient import exceptions
+
+from claude_mail.errors import Problem, Unreachable
+from claude_mail.mail.imap import Imap, batches
+
+DELETED = "\\Deleted"
+T = TypeVar("T")
+Criteria = list[bytes]
+
+
+class Stored(NamedTuple):
+    uid: int
+    raw: bytes  # from the mail's start
+    whole: bool
+    arrived: float
+    size: int
+    flags: tuple[str, ...]
+
+
+def examine(imap: Imap, folder: str, ask: Callable[[], T]) -> T:
+    """Open a folder read-only and `ask` something of it, in one round trip (RFC 3501 5.5)."""
+    wire = imap.client._imap
+    with imap.talking():
+        imap.client.capabilities()  # they may still be among the responses that are dropped next
+        wire.untagged_responses, wire.is_readonly = {}, True
+        tag = wire._command("EXAMINE", imap.client._normalise_folder(folder))
+        wire.state, imap.folder = "SELECTED", ""
+        try:
+            answer = ask()
+            if wire._command_complete("EXAMINE", tag)[0] == "OK":
+                return answer
+        except (Unreachable, exceptions.IMAPClientAbortError):
+            raise
+        except (Problem, exceptions.IMAPClientError):
+            pass  # one step at a time, the error says which step failed, or a server's quirk is met
+    imap.open(folder, readonly=True)
+    return ask()
+
+
+def key(name: str, text: str) -> Criteria:
+    """One search key. IMAPClient would leave `(`, `*` and `{3}` unquoted, and let a line break through."""
+    value = " ".join(text.replace("\0", " ").split()).encode(errors="replace")
+    if value.isascii():  # anything else travels as a literal
+        value = b'"%s"' % value.replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+    return [*name.encode().split(), value]
+
+
+def any_of(keys: Sequence[Criteria]) -> Criteria:
+    """As a balanced tree, since servers limit nesting."""
+    half = len(keys) // 2
+    return [b"OR", *any_of(keys[:half]), *any_of(keys[half:])] if half else keys[0]
+
+
+def search(imap: Imap, criteria: Criteria) -> list[int]:
+    """Newest first, without mail that only waits to be expunged."""
+    charset = [] if all(word.isascii() for word in criteria) else [b"CHARSET", b"UTF-8"]
+    with imap.talking():
+        lines = imap.client._raw_command_untagged(b"SEARCH", [*charset, b"UNDELETED", *criteria])
+    return sorted({int(word) for line in lines if line for word in line.split()}, reverse=True)
+
+
+def fetch(imap: Imap, uids: Sequence[int], limit: int) -> list[Stored]:
+    """The first `limit` bytes of each mail, newest first. One that has gone is left out."""
+    found = []
+    for batch in batches(uids):
+        with imap.talking():
+            items = imap.client.fetch(batch, ["UID", *_ABOUT, f"BODY.PEEK[]<0.{limit}>"])
+        found += [_stored(data.get(b"UID", number), data, limit) for number, data in items.items()]
+    return sorted((mail for mail in found if mail.raw and DELETED not in mail.flags), reverse=True)
+
+
+_ABOUT = ("FLAGS", "INTERNALDATE", "RFC822.SIZE")
+
+
+def _stored(uid: int, data: dict[bytes, Any], limit: int) -> Stored:
+    raw = data.get(b"BODY[]<0>") or data.get(b"BODY[]") or b""
+    arrived = data[b"INTERNALDATE"].timestamp() if data.get(b"INTERNALDATE") else time.time()
+    return Stored(uid, raw, len(raw) < limit, arrived, data.get(b"RFC822.SIZE", len(raw)), _flags(data))
+
+
+def _flags(data: dict[bytes, Any]) -> tuple[str, ...]:
+    # IMAPClient reads a keyword that is all digits as a number.
+    return tuple(
+        f.decode(errors="replace") if isinstance(f, bytes) else str(f) for f in data.get(b"FLAGS", ())
+    )
+
+
+def newest(imap: Imap, folder: str, step: int, limit: int) -> Iterator[list[Stored]]:
+    """The whole folder, `step` mails at a time. By position, so a page costs the same in any folder."""
+    imap.open(folder, readonly=True)
+    for top in range(imap.exists, 0, -step):
+        imap.client.use_uid = False
+        try:
+            page = fetch(imap, range(max(top - step, 0) + 1, top + 1), limit)
+        finally:
+            imap.client.use_uid = True
+        yield page
+
+
+def flags_of(imap: Imap, uids: Sequence[int]) -> dict[int, tuple[str, ...]]:
+    found: dict[int, tuple[str, ...]] = {}
+    for batch in batches(uids):
+        with imap.talking():
+            found |= {uid: _flags(data) for uid, data in imap.client.fetch(batch, ["FLAGS"]).items()}
+    return {uid: flags for uid, flags in found.items() if DELETED not in flags}
+
+
+def remove_flags(imap: Imap, uids: Sequence[int], flags: Sequence[str]) -> None:
+    for batch in batches(uids) if flags else ():
+        with imap.talking():
+            imap.client.remove_flags(batch, flags, silent=True)
+
+
+def move(imap: Imap, uids: Sequence[int], target: str) -> None:
+    """A server with neither MOVE nor UIDPLUS keeps the originals, flagged as deleted.
+
+    Its only way to remove them, a bare EXPUNGE, would also destroy what other clients have flagged.
+    """
+    client = imap.client
+    for batch in batches(uids):
+        with imap.talking():
+            if client.has_capability("MOVE"):
+                client.move(batch, target)
+                continue
+            client.copy(batch, target)
+            client.add_flags(batch, [DELETED], silent=True)
+            if client.has_capability("UIDPLUS"):
+                client.uid_expunge(batch)
+
+
+def forget_folders(imap: Imap) -> None:
+    """A kept connection must see folders that were made meanwhile."""
+    imap._folders = None
+
+
+def with_bcc(raw: bytes, addresses: Sequence[str]) -> bytes:
+    """Our own copy of a mail, which alone names the blind recipients."""
+    return b"Bcc: %s\r\n%s" % (",\r\n ".join(addresses).encode(), raw) if addresses else raw

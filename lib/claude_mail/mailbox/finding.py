@@ -1,0 +1,225 @@
+"""Finding mail: list, search, thread, folders and stats.
+
+The server does the searching. An agent's hits are then matched again against what it would be shown,
+so no result, offset or count depends on redacted mail or on the phrase.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from itertools import islice
+from typing import NamedTuple
+
+from claude_mail.errors import Problem, UsageError
+from claude_mail.mail import folder as server
+from claude_mail.mail.folder import Criteria, any_of, key
+from claude_mail.mailbox import repository
+from claude_mail.mailbox.session import USES, Data, Mailbox, operation
+from claude_mail.mailbox.views import GLANCE_BYTES, WHOLE_BYTES, View, one, reads_all, views
+
+MAX_LIMIT = 10_000
+MAX_TERM = 500
+MAX_THREAD = 200
+MAX_STEP = 200  # mails in one fetch
+MAX_SENDERS = 100  # in one search command
+THREAD_BODY_BYTES = 4000
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+
+class Query(NamedTuple):
+    text: str = ""
+    sender: str = ""
+    subject: str = ""
+    since: str = ""
+    before: str = ""
+    unread: bool = False
+    folder: str = ""
+    limit: int = 20
+    offset: int = 0
+    all_repos: bool = False
+
+    def __str__(self) -> str:
+        given = (name for name, usual in self._field_defaults.items() if getattr(self, name) != usual)
+        return " ".join(f"{name}={getattr(self, name)}" for name in given)
+
+
+@operation("list")
+def list_mail(box: Mailbox, query: Query) -> list[Data]:
+    return _page(box, query, "" if query.all_repos else repository.scope())
+
+
+@operation("search")
+def search(box: Mailbox, query: Query) -> list[Data]:
+    return _page(box, query, "")
+
+
+def _page(box: Mailbox, query: Query, repo: str) -> list[Data]:
+    if not 0 < query.limit <= MAX_LIMIT or not 0 <= query.offset < 2**32:
+        raise UsageError(f"the limit must be from 1 to {MAX_LIMIT:,}, and the offset 0 or more")
+    query = query._replace(sender=_sender(box, query.sender))
+    criteria = _criteria(query, repo)
+    folder, step = box.folder(query.folder), min(query.limit, MAX_STEP)
+    if not criteria and not query.offset:
+        pages = server.newest(box.imap, folder, step, GLANCE_BYTES)
+        return [v.summary for v in islice((v for p in pages for v in views(box, folder, p)), query.limit)]
+    if query.text.strip() or query.subject.strip() or repo:
+        criteria += from_readable(box)
+    uids = server.examine(box.imap, folder, lambda: server.search(box.imap, criteria))
+    if repo or (box.agent and (query.text or query.subject or query.sender)):
+        hits = (v for v in walk(box, folder, uids, step) if not repo or v.belongs_to(repo))
+        hits = (v for v in hits if not box.agent or _visibly_matches(v, query))
+        return [view.summary for view in islice(hits, query.offset, query.offset + query.limit)]
+    return [view.summary for view in walk(box, folder, uids[query.offset :][: query.limit], step)]
+
+
+def walk(box: Mailbox, folder: str, uids: Sequence[int], step: int = MAX_STEP) -> Iterator[View]:
+    """Fetches no more than is asked of it, in steps that grow."""
+    start = 0
+    while batch := uids[start : start + step]:
+        yield from views(box, folder, server.fetch(box.imap, batch, GLANCE_BYTES))
+        start, step = start + step, min(step * 2, MAX_STEP)
+
+
+def from_readable(box: Mailbox) -> Criteria:
+    """Saves fetching strangers' mail only to drop it. `View.withheld` still decides."""
+    readable = [key("FROM", c.address) for c in box.settings.contacts if "r" in c.permissions]
+    return [] if reads_all(box) or not 0 < len(readable) <= MAX_SENDERS else any_of(readable)
+
+
+def _sender(box: Mailbox, text: str) -> str:
+    """A contact's name stands for their address. Anything else is part of a From header."""
+    wanted = text.strip().casefold()
+    named = [c for c in box.settings.contacts if wanted and wanted in map(str.casefold, (c.name, *c.aliases))]
+    return named[0].address if len(named) == 1 else text
+
+
+def _criteria(query: Query, repo: str) -> Criteria:
+    criteria = [b"UNSEEN"] if query.unread else []
+    for name, day in (("SENTSINCE", query.since), ("SENTBEFORE", query.before)):
+        criteria += [name.encode(), _day(day)] if day else []
+    for name, term in (("SUBJECT", query.subject), ("FROM", query.sender), ("TEXT", query.text)):
+        if len(term) > MAX_TERM:
+            raise UsageError(f"search for at most {MAX_TERM} characters")
+        criteria += key(name, term) if term.strip() else []
+    if repo:
+        criteria += any_of([key("SUBJECT", f"[{repo}]"), key(f"HEADER {repository.HEADER}", repo)])
+    return criteria
+
+
+def _day(text: str) -> bytes:
+    text = {"today": "0d", "yesterday": "1d"}.get(text.strip().lower(), text.strip())
+    try:
+        if ago := re.fullmatch("([0-9]{1,4})([dw])", text):
+            day = date.today() - timedelta(days=int(ago[1]) * (7 if ago[2] == "w" else 1))
+        else:
+            day = date.fromisoformat(re.sub("[T ].*", "", text).replace("/", "-"))
+    except ValueError:
+        raise UsageError(f"write a day as 2027-01-31, today, yesterday, 3d or 2w, not {text!r}") from None
+    return f"{day.day}-{_MONTHS[day.month - 1]}-{day.year:04}".encode()
+
+
+def _visibly_matches(view: View, query: Query) -> bool:
+    headers = [view.summary["from"], *map(view.header, ("from", "to", "cc", "subject"))]
+    return (
+        _holds(headers[:2], query.sender)
+        and _holds(headers[-1:], query.subject)
+        and (_holds([] if view.withheld else headers, query.text) or _holds(_contents(view), query.text))
+    )
+
+
+def _holds(texts: Sequence[str], term: str) -> bool:
+    """Not within the placeholder: a hit on its letters would tell that the secret has them too."""
+    wanted = " ".join(term.split()).casefold()
+    pieces = (piece for text in texts for piece in text.split("[hidden]"))
+    return not wanted or any(wanted in " ".join(piece.split()).casefold() for piece in pieces)
+
+
+def _contents(view: View) -> list[str]:
+    """Nothing, for a mail that is withheld or cannot be read."""
+    whole = None if view.withheld else _whole(view)
+    reading = whole and whole.readable()
+    return view.box.shown([reading.text, *(file.name for file in reading.attachments)]) if reading else []
+
+
+def _whole(view: View) -> View | None:
+    """Judged again, since a signature over the header says nothing of the body. None if it has gone."""
+    if view.stored.whole:
+        return view
+    return next(
+        iter(views(view.box, view.folder, server.fetch(view.box.imap, [view.uid], WHOLE_BYTES))), None
+    )
+
+
+@operation("thread")
+def thread(box: Mailbox, uid: int, folder: str = "") -> list[Data]:
+    """Oldest first, from this folder and Sent. Each body is what its sender newly wrote."""
+    start = one(box, uid, folder)
+    found = {(start.folder, uid): _turn(start)}
+    asked: set[str] = set()
+    wanted = _links(start)
+    folders = dict.fromkeys(filter(None, (start.folder, box.special("Sent"))))
+    while wanted and len(found) < MAX_THREAD:
+        # Some clients name only the parent, so each mail that is found may lead to more.
+        ids = wanted[:20]
+        asked.update(ids)
+        headers = ("HEADER Message-ID", "HEADER References", "HEADER In-Reply-To")
+        criteria = any_of([key(header, message_id) for message_id in ids for header in headers])
+        for name in folders:
+            uids = server.examine(box.imap, name, lambda: server.search(box.imap, criteria))  # noqa: B023
+            new = [uid for uid in uids if (name, uid) not in found][: MAX_THREAD - len(found)]
+            for view in filter(None, map(_whole, walk(box, name, new))):
+                found[name, view.uid] = _turn(view)
+                wanted += _links(view)
+        wanted = [message_id for message_id in dict.fromkeys(wanted) if message_id not in asked]
+    return sorted(found.values(), key=lambda turn: (turn["date"], turn.pop("depth"), turn["uid"]))
+
+
+def _links(view: View) -> list[str]:
+    """A withheld mail's references are part of its content."""
+    above = view.head.references
+    return [] if view.withheld else list(filter(None, (*above[:1], *above[-1:], view.head.message_id)))
+
+
+def _turn(view: View) -> Data:
+    from claude_mail.mail.quotes import strip_history
+
+    turn = view.summary | {"depth": len(view.head.references)}
+    if reading := view.readable():
+        # Secrets first: dropping a quoted line could leave the other half of a wrapped one.
+        return turn | view.excerpt(
+            strip_history(view.box.shown(reading.text), view.head.subject), THREAD_BODY_BYTES
+        )
+    return turn | {"body": "", "truncated": False}
+
+
+@operation("folders")
+def folders(box: Mailbox, folder: str = "") -> list[Data]:
+    """All of them, or one with those below it."""
+    uses = {box.special(use): use.lower() for use in USES}
+    top = folder and box.folder(folder)
+    names = [name for name, flags in box.imap.folders() if "\\noselect" not in map(str.lower, flags)]
+    names = [name for name in names if not top or is_within(name, top)]
+    if not names:
+        raise Problem(f"there is no folder {top!r}: see `claude-mail folders`")
+    return [
+        {"name": n, "use": uses.get(n, "")} for n in sorted(names, key=lambda n: (n != "INBOX", n.lower()))
+    ]
+
+
+def is_within(name: str, top: str) -> bool:
+    return bool(re.match(rf"{re.escape(top)}(?:[./]|$)", name, re.IGNORECASE))
+
+
+@operation("stats")
+def stats(box: Mailbox, folder: str = "") -> Data:
+    """Counts by flag and arrival alone, which tell nothing of what a mail says."""
+    name = box.folder(folder)
+    box.imap.open(name, readonly=True)
+    kinds = {
+        "total": [],
+        "unread": [b"UNSEEN"],
+        "flagged": [b"FLAGGED"],
+        "today": [b"SINCE", _day("today")],
+        "last_7_days": [b"SINCE", _day("6d")],
+    }
+    return {"folder": name} | {kind: len(server.search(box.imap, keys)) for kind, keys in kinds.items()}

@@ -1,0 +1,1 @@
+"""The mailbox tools over the Model Context Protocol, on stdio."""
