@@ -1,18 +1,21 @@
 """Who the caller can write to, and as whom."""
 
 from claude_mail.config import places
+from claude_mail.config.contacts import Contact
 from claude_mail.config.settings import Settings
 from claude_mail.mailbox.session import Data, Mailbox, operation
 
 
-@operation("contacts")
-def contacts(box: Mailbox, text: str = "") -> list[Data]:
+def matching(settings: Settings, text: str) -> list[Contact]:
     wanted = text.strip().casefold()
     return [
-        {"address": c.address, "name": c.name, "aliases": c.aliases, "permissions": c.permissions}
-        for c in box.settings.contacts
-        if any(wanted in known.casefold() for known in (c.address, c.name, *c.aliases))
+        c for c in settings.contacts if any(wanted in n.casefold() for n in (c.address, c.name, *c.aliases))
     ]
+
+
+@operation("contacts")
+def contacts(box: Mailbox, text: str = "") -> list[Data]:
+    return [contact._asdict() for contact in matching(box.settings, text)]
 
 
 @operation("whoami")
