@@ -14,7 +14,7 @@ from support.waiting import until
 
 
 def latency(delay: float = 0) -> Iterator[Row]:
-    """From the IDLE notice, as it passes a proxy, to the end of the reply's DATA. Seeing them takes no TLS."""
+    """From the IDLE notice, as it passes a proxy, to the reply's 250. TLS is off, to see both."""
     notices: list[float] = []
     replies: list[float] = []
 
@@ -81,5 +81,6 @@ def under_kills(delay: float = 0, requests: int = 1000) -> Iterator[Row]:
             f"{requests:,} requests under {kills} random kills",
             f"Peak memory {max(peaks[:4]):.0f} MB early, {max(peaks[-4:]):.0f} MB late",
             "",
-            f"All answered, none started twice; {len(world.sent) - requests} resent, {twice} told of a second interruption",
+            f"All answered, none started twice; {len(world.sent) - requests} resent, "
+            f"{twice} told of a second interruption",
         )

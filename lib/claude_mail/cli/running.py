@@ -82,7 +82,8 @@ def run_undo(args: Namespace) -> Result:
             ours = turn.take(target.desk.workspace, threading.Event())
         assert ours
         with ours:
-            undone, text = undo.put_back(target)
+            undone = undo.put_back(target)
     return Result(
-        {"request": target.id, **undone._asdict()}, f"Request {target.id}: {target.row['subject']}\n\n{text}"
+        {"request": target.id, **undone._asdict()},
+        f"Request {target.id}: {target.row['subject']}\n\n{undone.text}",
     )

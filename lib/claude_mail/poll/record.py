@@ -32,6 +32,8 @@ def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdic
     whole, topic = found.text if found else "", _topic(settings, verdict.subject)
 
     thread = Memory(journal).thread_of(sender, head.references)
+    if thread and thread["desk"] != verdict.desk.name:  # that desk has been removed
+        thread = None
     text = _newly_written(office, head, whole) if thread else whole
     word = words.recognise(whole, topic) if found and verdict.desk.kind == "work" else None
     held_list = lists.tie(office, verdict, head, word, whole, thread) if word else None

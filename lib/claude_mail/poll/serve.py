@@ -78,7 +78,7 @@ def _undo(run: Run) -> Outcome | None:
     if not run.take_turn():
         return Outcome(Ending.HALTED)
     try:
-        _, text = undo.put_back(undo.answered_by(run.request))
+        text = undo.put_back(undo.answered_by(run.request)).text
     except JournalProblem:
         raise
     except Problem as problem:

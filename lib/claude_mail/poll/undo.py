@@ -40,7 +40,7 @@ def numbered(settings: Settings, journal: Journal, number: int | None) -> Reques
     return Request(settings, journal, found)
 
 
-def put_back(target: Request) -> tuple["Undone", str]:
+def put_back(target: Request) -> "Undone":
     """The caller holds the workspace's turn."""
     from claude_mail.workers.checkpoints.store import Store
 
@@ -48,9 +48,7 @@ def put_back(target: Request) -> tuple["Undone", str]:
     if not spans:
         raise Problem("that run changed no files; reply undo to the mail that lists the changes")
     undone = Store(target.settings, target.desk.workspace).undo(spans)
-    approved = "\n\nThe actions that you approved have happened; undo cannot take them back."
-    text = undone.text + (approved if target.row["results"] else "")
     with target.journal.transaction():
         target.tell_session(f"The file changes of an earlier turn were undone, without you:\n{undone.text}")
         target.note("undo", f"request {target.id}: {undone.text}")
-    return undone, text
+    return undone
