@@ -17,7 +17,7 @@ from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError
 from claude_mail.logs import log
 from claude_mail.text import duration, one_line
-from claude_mail.workers import approved, endings, process, rails, sandbox
+from claude_mail.workers import endings, process, rails, sandbox
 from claude_mail.workers.conversation import Conversation
 from claude_mail.workers.job import Ending, Job, Outcome, Supervisor
 from claude_mail.workers.policy import READING_TOOLS, TOOLS, Policy
@@ -89,6 +89,8 @@ class _Run:
             text = f"claude was not found (as {settings.claude_bin}). {cure}"
             return Outcome(Ending.LOGGED_OUT, text, session=job.session if job.resume else "")
         talk, child = self._converse()
+        if child.code < 0 and self._policy.ran_commands:  # the workspace is then still ours alone
+            self._sandbox.tidy()
         ending, text = self._ending(talk, child)
         session = "" if ending is Ending.NO_SESSION else talk.session or job.session
         cost, resets_at = talk.result.get("total_cost_usd"), talk.limit.get("resetsAt")
@@ -98,8 +100,7 @@ class _Run:
             child.clock.seconds,
             session,
             cost if isinstance(cost, int | float) else None,
-            # The agent may have committed more since it asked to push.
-            tuple(approved.refresh(action, settings) for action in self._policy.held),
+            tuple(self._policy.held),
             len(self._policy.grants),
             self._sandbox.notes,
             resets_at if isinstance(resets_at, int | float) else 0.0,
@@ -125,7 +126,7 @@ class _Run:
             stderr = child.stderr.decode(errors="replace")
             refused = child.code > 0 and endings.failed(talk.result) and not child.stopped
             if talk.cut_off:  # a script around the real claude, which was slow to start
-                resume = patient = True
+                patient = True
             elif refused and not resume and re.search("(?i)session.*already in use", stderr):
                 resume = True
             elif refused and self._sandbox.mode == "sandbox" and re.search("(?i)sandbox required", stderr):
@@ -146,8 +147,9 @@ class _Run:
         if child.stopped:
             limit = duration(self._job.timeout)
             return Ending.TIMED_OUT, f"claude timed out after {limit} (RUN_TIMEOUT). Reply to let it go on."
-        stderr = self._job.settings.redact(child.stderr.decode(errors="replace"))
-        return endings.explain(talk.result, talk.error_kind, bool(talk.limit), child.code, stderr)
+        stderr, redact = child.stderr.decode(errors="replace"), self._job.settings.redact
+        said = redact(endings.words_of(talk.result)) or redact(stderr)[-500:]
+        return endings.explain(talk.result, one_line(said), talk.error_kind, bool(talk.limit), child.code)
 
     def _command_line(self, resume: bool) -> list[str]:
         job, answers = self._job, self._job.desk.kind == "answer"
@@ -179,6 +181,8 @@ class _Run:
         logins = [
             name for name in (_TOKEN, *settings.agent_env) if re.match("ANTHROPIC_|CLAUDE_CODE_OAUTH", name)
         ]
+        # Listed, another desk's workspace is a mount, which cannot be swapped for a link to somewhere else.
+        nested = filter(reach.writable, {str(desk.workspace) for desk in settings.desks} - {reach.workspace})
         program = real(self._program)  # commands start through it
         return asking | {
             "sandbox": {
@@ -191,7 +195,7 @@ class _Run:
                 "filesystem": {
                     "denyRead": reach.hidden,
                     "allowRead": reach.shown + [program] * (not reach.readable(program)),
-                    "allowWrite": [reach.outbox, reach.cache],
+                    "allowWrite": [reach.outbox, reach.cache, *nested],
                     "denyWrite": reach.fixed,
                 },
             }

@@ -4,7 +4,6 @@ import re
 import signal
 from typing import Any
 
-from claude_mail.text import one_line
 from claude_mail.workers.job import Ending
 
 OLDEST = (2, 1, 248)  # before it, `@file` in a mail is inlined with no permission check
@@ -32,16 +31,18 @@ def failed(result: dict[str, Any]) -> bool:
     return not result or bool(result.get("is_error")) or str(result.get("subtype")).startswith("error")
 
 
-def explain(result: dict[str, Any], kind: str, limited: bool, code: int, stderr: str) -> tuple[Ending, str]:
-    """Of a failed run. `kind` is the last error that claude named, and `limited` says a limit refused it."""
+def words_of(result: dict[str, Any]) -> str:
     errors = result.get("errors")
-    said = str(result.get("result") or " ".join(map(str, errors if isinstance(errors, list) else ())))
-    said = one_line(said or stderr[-500:])
+    return str(result.get("result") or " ".join(map(str, errors if isinstance(errors, list) else ())))
+
+
+def explain(result: dict[str, Any], said: str, kind: str, limited: bool, code: int) -> tuple[Ending, str]:
+    """Of a failed run. `kind` is the last error that claude named, and `limited` says a limit refused it."""
     status, subtype, reason = (result.get(key) for key in ("api_error_status", "subtype", "terminal_reason"))
 
-    if "No conversation found" in said + stderr:
+    if "No conversation found" in said:
         return Ending.NO_SESSION, "claude no longer has this thread's session."
-    if not result and "unknown option" in stderr:
+    if not result and re.search("unknown option|option '--permission-mode.* is invalid", said):
         return Ending.LOGGED_OUT, TOO_OLD
     if kind == "billing_error" or re.search("(?i)credit balance", said):
         return Ending.LOGGED_OUT, f"claude's account cannot pay for the run. It said: {said}"

@@ -18,7 +18,7 @@ READING_TOOLS = ("Read", "Grep", "Glob")
 TOOLS = (*READING_TOOLS, "Bash", "Edit", "Write", "NotebookEdit", "Agent", "WebFetch", "WebSearch")
 MAX_HELD = 20
 MAX_SHOWN = 50_000  # characters of one held action: the owner is shown all of it
-MAX_COMMAND = 1_000_000
+MAX_COMMAND = 200_000
 # Other programs run what these say, outside any sandbox.
 _PROTECTED = (
     r"(?i)(^|/)\.(git|githooks|husky|claude|codex|vscode|idea|mcp\.json|gitconfig|gitmodules|envrc|ripgreprc"
@@ -41,6 +41,7 @@ class Policy:
 
     def __init__(self, job: Job, supervisor: Supervisor, reach: Reach, sandbox: Sandbox) -> None:
         self.held: list[Action] = []
+        self.ran_commands = False
         self.grants = list(job.grants)
         self._job, self._supervisor, self._reach, self._sandbox = job, supervisor, reach, sandbox
         self._settings = job.settings
@@ -147,7 +148,9 @@ class Policy:
             return Decision("held", gated.NETWORK)
         if self._sandbox.prepare() == "acceptEdits":
             return Decision("held", "runs a command with no sandbox")
-        return self._change(plain)
+        decision = self._change(plain)
+        self.ran_commands |= decision.kind == "allowed" and not self._supervisor.halt.is_set()
+        return decision
 
     def _change(self, input: Input) -> Decision:
         if reason := self._supervisor.before_change():
@@ -181,8 +184,8 @@ class Policy:
         if self._settings.redact(text) != text:
             return Decision("denied", "it holds a secret, so it cannot be shown for approval")
         action = Action(kind, text, self._reach.workspace, decision.reason, tool, input)
-        self.held.append(approved.refresh(action, self._settings))
-        self._supervisor.hold(self.held[-1])
+        self.held.append(action)
+        self._supervisor.hold(action)
         return decision
 
     def _path(self, given: str) -> str:

@@ -32,7 +32,9 @@ _RUN_AT_LOGIN = (
 )
 # fmt: on
 _KERNEL = ("/proc", "/sys", "/dev")  # /proc holds our environment; the sandbox mounts its own three
-DESK_PARTS = ("persona.md", "knowledge", "skills")
+_LIBRARY = Path(__file__).resolve().parents[2]
+_CHECKOUT = _LIBRARY.parent  # if we run from one
+_DESK_PARTS = ("persona.md", "knowledge", "skills")
 
 
 def real(path: str | Path) -> str:
@@ -68,7 +70,7 @@ class Reach:
         self.cache = real(settings.state_dir / "caches" / name)
         self.shell_files = real(job.scratch / "shell")
         self.private = tuple(_private(settings, self.home))
-        own = [job.files, *(desk.folder / part for part in DESK_PARTS if desk.folder)]
+        own = [job.files, *(desk.folder / part for part in _DESK_PARTS if desk.folder)]
         own = [path for path in own if real(path) not in self.private]
         if desk.kind == "answer":
             self._read = _rules(self.private, False) | _rules(own, True)
@@ -150,6 +152,7 @@ class Reach:
 
 def _private(settings: Settings, home: str) -> list[str]:
     paths = [*map(str, settings.private_paths), f"{home}/.claude", f"{home}/.claude.json"]
+    paths += [str(_CHECKOUT / ".env")] * (_CHECKOUT / ".env").exists()  # perhaps another identity's
     paths += filter(None, map(settings.values.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME")))
     with suppress(OSError):  # an editor's backup of the settings holds the same secrets
         name = settings.identity.env_file.name
@@ -160,9 +163,11 @@ def _private(settings: Settings, home: str) -> list[str]:
 
 def _our_code(settings: Settings) -> list[str | Path]:
     """Whatever decides what the next pass does."""
-    package = Path(__file__).parents[1]
-    checkout = package.parents[1]  # as a whole: a module dropped beside poller.py would be imported
-    paths: list[str | Path] = [checkout if (checkout / "poller.py").exists() else package.parent]
+    # The whole checkout: a module dropped beside poller.py would be imported.
+    paths: list[str | Path] = [_CHECKOUT if (_CHECKOUT / "poller.py").exists() else _LIBRARY]
+    with suppress(OSError):  # a link cannot be guarded, only the folder that holds it
+        links = [entry for entry in os.scandir(settings.home) if entry.is_symlink()]
+        paths += [settings.home for link in links if Path(real(link.path)) in settings.private_paths]
     paths += [sys.prefix, sys.base_prefix, *(desk.folder for desk in settings.desks if desk.folder)]
     paths += [program for program in (settings.claude_bin, settings.codex_bin) if "/" in program]
     if ca_file := settings.values.text("TLS_CA_FILE"):

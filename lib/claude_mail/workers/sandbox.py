@@ -4,7 +4,9 @@ import os
 import re
 import shlex
 import shutil
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
@@ -94,6 +96,15 @@ class Sandbox:
             names = "".join(f"\n/{name}" for name in (*_PLACEHOLDERS, *self._masked()))
             (self._folder / "ignore").write_bytes(ignored + os.fsencode(names))
         return self.mode
+
+    def tidy(self) -> None:
+        """A claude that was killed leaves the empty, read-only files that the sandbox had mounted on."""
+        workspace = Path(self._reach.workspace)
+        paths = [*(workspace / name for name in _PLACEHOLDERS), *map(Path, self._reach.fixed)]
+        for path in [*paths, *workspace.glob(".claude/*")] if self.mode == "sandbox" else ():
+            with suppress(OSError):
+                if (path.lstat().st_size, path.lstat().st_mode) == (0, stat.S_IFREG | 0o444):
+                    path.unlink()
 
     def _copy_git_config(self, source: list[str], name: str, depth: int) -> dict[str, str]:
         """With its includes, which often give work repositories another address."""

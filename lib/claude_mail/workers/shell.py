@@ -89,7 +89,7 @@ def _unwrapped(words: list[str], depth: int) -> Iterator[list[str]]:
     yield [name, *rest]
     if name == "eval":
         yield from commands(" ".join(rest), depth + 1)
-    elif name in _SHELLS and (inner := _after(rest, r"-[a-z]*c[a-z]*")):
+    elif name in _SHELLS and (inner := _after(rest, r"-(?=[a-z]*c)[a-z]+")):
         yield from commands(inner[0], depth + 1)
     elif name == "find" and (inner := _after(rest, "-exec|-execdir|-ok")):
         yield from commands(shlex.join(inner), depth + 1)
