@@ -47,6 +47,9 @@ class ImapServer(Listener):
     async def _talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         transport = writer.transport
         self._transports.add(transport)
-        with suppress(OSError, EOFError):  # a client may hang up at any moment
+        # A client may hang up at any moment. During STARTTLS, asyncio then leaves the writer with no
+        # transport, and closing or collecting it raises AttributeError.
+        with suppress(OSError, EOFError, AttributeError):
             await self._pymap(reader, writer, SocketInfoLocal(transport))
+        vars(writer)["_transport"] = writer.transport or transport
         self._transports.discard(transport)

@@ -17,6 +17,12 @@ class SentMail(EmailMessage):
     mail_from: str
     recipients: list[str]
 
+    @property
+    def text(self) -> str:
+        """The plain part."""
+        part = self.get_body(("plain",))
+        return str(part.get_content()).replace("\r\n", "\n") if part else ""
+
 
 class SmtpServer(Listener):
     def __init__(self, account: Account) -> None:

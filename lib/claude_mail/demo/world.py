@@ -101,9 +101,9 @@ class World:
         self.env_file.touch(0o600)
         self.env_file.write_text("".join(envfile.line(*item) for item in self._values.items()), "utf-8")
 
-    def settings(self) -> Settings:
+    def settings(self, env: Mapping[str, str] | None = None) -> Settings:
         identity = Identity(DEFAULT, self.env_file, "CLAUDE_MAIL_ENV")
-        return Settings(identity, envfile.read(self.env_file), {})
+        return Settings(identity, envfile.read(self.env_file), env or {})
 
     def environ(self) -> dict[str, str]:
         return {
