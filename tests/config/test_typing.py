@@ -187,6 +187,10 @@ def test_the_phrase_may_be_copied_with_its_brackets(typed, text):
     assert typed(f"SECRET_PHRASE={text}").phrase == "plum otter"
 
 
+def test_an_accent_in_the_phrase_is_composed(typed):
+    assert typed("SECRET_PHRASE=cre\u0300me fraiche").phrase == "cr\xe8me fraiche"
+
+
 def test_the_environment_wins(typed, monkeypatch):
     monkeypatch.setenv("MAX_PARALLEL", "7")
     assert typed("MAX_PARALLEL=2").max_parallel == 7

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -119,7 +120,8 @@ class Settings:
     @cached_property
     def phrase(self) -> str:
         """Lock 2, without the `[ok:…]` that people copy into the setting."""
-        phrase = " ".join(self.secrets["SECRET_PHRASE"].reveal().split())
+        typed = self.secrets["SECRET_PHRASE"].reveal()
+        phrase = " ".join(unicodedata.normalize("NFC", typed).split())  # as subjects are
         phrase = re.sub(r"(?i)^\[ok: ?(.*?) ?\]$", r"\1", phrase)
         if len(phrase) < MIN_PHRASE:
             raise SettingsError(f"SECRET_PHRASE must have at least {MIN_PHRASE} characters")
