@@ -20,7 +20,7 @@ _TAG = r"""<(/?)([a-zA-Z][^\s/>]*+)((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>=]++|=)*
 
 
 def bounded(html: str) -> str:
-    """The same page. Deep nests get an `<object>`, where searches stop, and `<b>` becomes an inert `<x-b>`."""
+    """The same page, with an `<object>` (where searches stop) in deep nests, and `<b>` as inert `<x-b>`."""
     tags = html.count("<")
     if tags > MAX_TAGS:
         raise Unreadable(f"its HTML has over {MAX_TAGS:,} tags; send it as plain text or as an attachment")

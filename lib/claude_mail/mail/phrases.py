@@ -6,31 +6,34 @@ Shape decides wherever it can (see `openers`). These settle what shape alone can
 REPLY_PREFIXES = (
     "re|aw|antw|antwort|sv|vs|r|rif|res|odp|ynt|vá|atb|απ|σχετ|отв|回复|答复|回覆|返信|회신|답장|رد|השב"
 )
-FORWARD_PREFIXES = "fwd?|wg|tr|rv|enc|i|vb|vl|fs|pd|doorst|ilt|i̇lt|továbbítás|trs|πρθ|пересл|转发|轉寄|轉發|転送|전달|توجيه|הועבר"
+FORWARD_PREFIXES = (
+    "fwd?|wg|tr|rv|enc|i|vb|vl|fs|pd|doorst|ilt|i̇lt|továbbítás|trs|πρθ|пересл|转发|轉寄|轉發|転送|전달|توجيه"
+    "|הועבר"
+)
 
 WROTE = (
     r"\b(?:wrote|writes|schrieb|écrit|ecrit|escribi[óo]|escreveu|escriure|scritto|schreef|geschreven"
-    r"|geschrieben|skrev|skrifaði|kirjoitti|kirjutas|nap[ií][sš]a[lł]|pisze|píše|scris|írta|yazdı|rašė|rakstīja"
-    r"|napisao|zapisal|menulis|viết|sumulat|έγραψε|написа|напиша|писал|пишет|пише|كتب|כתב|نوشت|लिखा)"
+    r"|geschrieben|skrev|skrifaði|kirjoitti|kirjutas|nap[ií][sš]a[lł]|pisze|píše|scris|írta|yazdı|rašė"
+    r"|rakstīja|napisao|zapisal|menulis|viết|sumulat|έγραψε|написа|напиша|писал|пишет|пише|كتب|כתב|نوشت|लिखा)"
     r"|写道|寫道|작성|のメール|のメッセージ|書きました|เขียน"
 )
 # The word that opens an attribution, before its date.
 ON = (
-    "On|At|Am|Le|El|Il giorno|Il|Op|Em|No dia|A|Den|Dne|Dňa|W dniu|Dnia|På|Pe|În|La|Pada|Vào|Ekkor|Dana|Þann|Noong"
-    "|Στις|В|У|На|在|于|於|في|בתאריך|در تاریخ|เมื่อ|ในวันที่"
+    "In a message dated|On|At|Am|Le|El|Il giorno|Il|Op|Em|No dia|A|Den|Dne|Dňa|W dniu|Dnia|På|Pe|În|La|Pada"
+    "|Vào|Ekkor|Dana|Þann|Noong|Στις|В|У|На|在|于|於|في|בתאריך|در تاریخ|เมื่อ|ในวันที่"
 )
 QUOTING = r"quoting|zitat von|citando|citeren|citerar|siterer|cytowanie|цитирую|excerpts from"
 
 ORIGINAL = (
     r"or[iy]gin|ursprüng|oorspronk|oprindel|opprinnel|ursprungl|alkuperä|původn|pôvodn|eredeti|özgün|orijinal"
-    r"|izvorn|asli|gốc|исходн|оригин|вихідн|початков|αρχικ|原始|原邮件|原文|元のメ|オリジナル|원본|الأصلية|מקורית"
-    r"|reply message|replied message"
+    r"|izvorn|asli|gốc|исходн|оригин|вихідн|початков|αρχικ|原始|原邮件|原文|元のメ|オリジナル|원본|الأصلية"
+    r"|מקורית|reply message|replied message"
 )
 FORWARDED = (
     r"forward|weitergeleit|transf[ée]r|réexpédi|reenvia|encaminha|reencaminh|inoltrat|doorgestuurd|videresend"
     r"|vidarebefordr|välitet|edelleenläh|przekaz|přeposl|přeposíl|preposl|továbbít|redirec[țţ]|iletilen|i̇let"
-    r"|proslijeđ|diteruskan|chuyển tiếp|пересыл|пересл|переадрес|перенаправ|препрат|προωθ|转发|轉寄|轉發|転送|전달"
-    r"|توجيه|הועבר"
+    r"|proslijeđ|diteruskan|chuyển tiếp|пересыл|пересл|переадрес|перенаправ|препрат|προωθ|转发|轉寄|轉發"
+    r"|転送|전달|توجيه|הועבר"
 )
 
 FROM = (
@@ -39,19 +42,25 @@ FROM = (
     r"|发件人|寄件者|寄件人|差出人|送信者|보낸 ?사람|من|از|מאת|จาก"
 )
 SENT = (
-    r"sent|dat[aeou]m?|gesendet|envoyé|enviad[oa](?: el| em)?|fecha|inviato|verzonden|sendt|skickat|lähetetty"
-    r"|wysłan[oe]|odesl[áa]n[oé]|elküldve|gönderil\w+|tarih|trimis|отправлено|дата|надіслано|στάλθηκε"
-    r"|发送时间|时间|日期|寄件日期|送信日時|日時|보낸 ?날짜|날짜"
+    r"sent|message du|dat[aeou]m?|gesendet|envoyé|enviad[oa](?: el| em)?|fecha|inviato|verzonden|sendt"
+    r"|skickat|lähetetty|wysłan[oe]|odesl[áa]n[oé]|elküldve|gönderil\w+|tarih|trimis|отправлено|дата"
+    r"|надіслано|στάλθηκε|发送时间|时间|日期|寄件日期|送信日時|日時|보낸 ?날짜|날짜"
 )
 SUBJECT = (
-    r"subject|subj|betreff|objet|sujet|asunto|assunto|assumpte|oggetto|onderwerp|emne|ämne|efni|aihe|teema|tema"
-    r"|temat|p[řr]edm[ěe]t|zadeva|tárgy|konu|subiect|subjek|perihal|chủ đề|тема|относно|θέμα|主题|主旨|件名|제목"
-    r"|الموضوع|موضوع|נושא|เรื่อง"
+    r"subject|subj|betreff|objet|sujet|asunto|assunto|assumpte|oggetto|onderwerp|emne|ämne|efni|aihe|teema"
+    r"|tema|temat|p[řr]edm[ěe]t|zadeva|tárgy|konu|subiect|subjek|perihal|chủ đề|тема|относно|θέμα|主题|主旨"
+    r"|件名|제목|الموضوع|موضوع|נושא|เรื่อง"
 )
 
+# The sender asks about a mail that they pasted, whose headers look just like history.
+ABOUT_PASTED = (
+    r"\b(?:fyi|forward(?:ed|ing) (?:this|you|it|the|an?)|pasted|pasting|summari[sz]e|translate)\b"
+    r"|\b(?:e?-?mail|message|thread|note) below|\b(?:following|below) (?:e?-?mail|message|thread)"
+)
 # The sender says that their words are inside the quote, where Outlook leaves them unmarked.
 ANSWERS_INSIDE = (
-    r"\bin-?line\b(?! [a-z])|\b(?:answers?|answered|comments?|repl(?:y|ies|ied)|responses?|notes?|remarks?|see)\b"
+    r"\bin-?line\b(?! [a-z])|\b(?:answers?|answered|comments?|repl(?:y|ies|ied)|responses?|notes?|remarks?"
+    r"|see)\b"
     r"[^.\n]{0,30}\b(?:in-?line|below|in (?:red|blue|green|bold|caps|capitals))\b"
     r"|\b(?:antworten|kommentare|anmerkungen|siehe) [^.\n]{0,20}(?:unten|im text|in rot)"
     r"|\b(?:réponses|commentaires|voir) [^.\n]{0,20}(?:ci-dessous|dans le texte|en rouge)"

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from claude_mail.mail import openers, phrases
 from claude_mail.mail.reading import ATTACHED_MESSAGE
-from claude_mail.mail.signatures import is_footer, tidy
+from claude_mail.mail.signatures import is_afterthought, is_footer, tidy
 
 MAX_LINES = 500_000  # a longer text is kept whole
+MAX_UNQUOTED_LINES = 10_000  # history is not looked for below this many
+_SHORT_ANSWER = r"(?:yes|yep|yeah|no|nope|ok|okay|sure|done|fine|agreed|right|wrong|why|please|use|do|go|i)\b"
 
 
 class Split(NamedTuple):
@@ -26,7 +28,7 @@ class _Quote(NamedTuple):
 def strip_history(text: str, subject: str = "", bot: str = "") -> str:
     """`bot` is our own address. It tells a pasted mail from the history under it."""
     own, banner, attached = text.partition(ATTACHED_MESSAGE)
-    above, history, below = split(own, subject, bot)
+    above, history, below = split(own, subject, bot, by_prose=True)
     top, bottom = "\n".join(above).rstrip(), "\n".join(below).strip("\n").rstrip()
     if not history or not tidy(top) or (tidy(bottom) and not is_footer(below)):
         return text  # a quote that is all there is, or that is answered from below, is the context
@@ -48,12 +50,16 @@ def _prefix(subject: str) -> re.Match[str] | None:
     return re.search(pattern, subject[: openers.LONGEST].lower())
 
 
-def split(text: str, subject: str = "", bot: str = "") -> Split:
-    """The last stretch of history, and what stands above and below it."""
+def split(text: str, subject: str = "", bot: str = "", by_prose: bool = False) -> Split:
+    """The last stretch of history, and what stands above and below it.
+
+    With `by_prose` the wording is weighed as well as the shape: a quoted line that overflowed unmarked is
+    history, and an unmarked quote that the sender points into is not.
+    """
     if is_forward(subject) or text.count("\n") > MAX_LINES:
         return Split([text], [], [])
     raw = _unglued(text.replace("\r\n", "\n").split("\n"))
-    start, end = _Scan(raw, subject).history(bot.lower())
+    start, end = _Scan(raw, subject, by_prose).history(bot.lower())
     return Split(raw[:start], raw[start:end], raw[end:])
 
 
@@ -77,15 +83,17 @@ def _unglued(lines: list[str]) -> list[str]:
 class _Scan:
     """Every quote that has an opener and is not inside another marked quote, from the top down."""
 
-    def __init__(self, raw: list[str], subject: str) -> None:
-        self.raw, self.subject = raw, subject
-        self.lines = lines = [tidy(line[: openers.LONGEST * 2]) for line in raw]
+    def __init__(self, raw: list[str], subject: str, by_prose: bool) -> None:
+        self.raw, self.subject, self.by_prose = raw, subject, by_prose
+        self.lines = lines = [tidy(line)[: openers.LONGEST * 2] for line in raw]
         self.quotes: list[_Quote] = []
         self.forward = len(lines)  # where the first forwarded mail begins
         fences = [at for at, line in enumerate(lines) if line.startswith("```")]
         code = dict(zip(fences[::2], fences[1::2], strict=False))
         at = 0
-        while (at := openers.next_text(lines, at)) < len(lines):
+        for _ in range(MAX_UNQUOTED_LINES):
+            if (at := openers.next_text(lines, at)) == len(lines):
+                break
             if quote := self._quote(at):
                 self.quotes.append(quote)
                 at = quote.end
@@ -99,6 +107,8 @@ class _Scan:
         opener = openers.find(lines, at, self.subject)
         if opener:
             body = openers.next_text(lines, opener.end)
+            if body < len(lines) and opener.sure and re.fullmatch(openers.RULE, lines[body]):
+                body = openers.next_text(lines, body + 1)
             if body < len(lines) and lines[body].startswith((">", "|") if not opener.sure else ">"):
                 return _Quote(at, self._after_marked(body), True, opener)
             return _Quote(at, opener.end, False, opener) if opener.sure else None
@@ -112,13 +122,29 @@ class _Scan:
         return _Quote(at, end, True, opener) if opener else None
 
     def _after_marked(self, at: int) -> int:
-        mark = self.raw[at][: self.raw[at].find(self.lines[at][0]) + 1]
+        lines = self.lines
+        mark = self.raw[at][: self.raw[at].find(lines[at][0]) + 1]
         end = at + 1
-        while (at := openers.next_text(self.lines, end)) < len(self.lines) and self.raw[at].startswith(mark):
-            if at > end and self.lines[at].startswith(">>> ") and not self.lines[end - 1].startswith(">>"):
+        while (at := openers.next_text(lines, end)) < len(lines):
+            if at > end and lines[at].startswith(">>> ") and not lines[end - 1].startswith(">>"):
                 break  # a Python prompt, typed below the quote
+            if not self.raw[at].startswith(mark) and not (self.by_prose and self._is_overflow(at)):
+                break
             end = at + 1
         return end
+
+    def _is_overflow(self, at: int) -> bool:
+        """The rest of a full quoted line, which a client wrapped in mid-sentence and left unmarked."""
+        before, line, after = [*self.lines[at - 1 : at + 2], ""][:3]
+        full = len(before) <= 80 and len(before) + len(line.split()[0]) >= 72
+        prose = re.fullmatch(r"[> ]+[\"“(]?[^\W\d][\w ,.'’\"()]*[a-z,]", before)
+        goes_on = line[0].islower() and not (is_afterthought(line) or re.match(_SHORT_ANSWER, line))
+        return bool(full and prose and goes_on and after.startswith(">"))
+
+    def _typed_over_marks(self, at: int, following: list[_Quote]) -> bool:
+        """Whether the marks do come, a few lines late: what stands before them was typed there."""
+        text = [line for line in self.lines[at : following[0].start if following else None] if line][:60]
+        return 4 * sum(line.startswith(">") for line in text) > len(text)
 
     def history(self, bot: str) -> tuple[int, int]:
         lines, nothing = self.lines, (len(self.lines), len(self.lines))
@@ -128,9 +154,12 @@ class _Scan:
         if not quotes:
             return nothing
         last = next((number for number, quote in enumerate(quotes) if not quote.marked), len(quotes) - 1)
-        start, end, marked, _ = quotes[last]
+        start, end, marked, opener = quotes[last]
         if not marked:
-            if re.search(phrases.ANSWERS_INSIDE, "\n".join(lines[max(0, start - 20) : start]).lower()):
+            if opener.dated and self._typed_over_marks(end, quotes[last + 1 : last + 2]):
+                return nothing
+            pointer = phrases.ANSWERS_INSIDE if ours else f"{phrases.ANSWERS_INSIDE}|{phrases.ABOUT_PASTED}"
+            if self.by_prose and re.search(pointer, "\n".join(lines[max(0, start - 20) : start]).lower()):
                 return nothing
             end = len(lines)
         for quote in reversed(quotes[:last]):

@@ -22,75 +22,101 @@ _DECORATION = (
 )
 
 _PRODUCT = (
-    r"iphone|ipad|ipod|android|galaxy|samsung|blackberry|huawei|xiaomi|pixel|xperia|outlook|yahoo|gmail|proton"
-    r"|aol|gmx|web\.de|mail|e-mail|superhuman|spark|thunderbird|tuta|nine|smartphone|phone|mobil|móvil|celular"
-    r"|handy|tablet|watch|téléphone|telefon|courrier|correo|windows|почт|телефон"
+    r"iphone|ipad|ipod|android|galaxy|samsung|blackberry|huawei|xiaomi|pixel|xperia|outlook|yahoo|proton|aol"
+    r"|gmx|web\.de|mail|superhuman|spark|thunderbird|tuta|nine|phone|mobil|móvil|celular|handy|tablet|watch"
+    r"|telefon|courrier|correo|windows|ios|mac|device|app|почт|телефон"
 )
 _SENT = (
-    r"sent (?:securely )?(?:from|via|with|using|on|by)|get|envoyé|obtenir|télécharge[rz]|enviad[oa]|obtener|obter"
-    r"|baixe|inviato|scarica|ottieni|verzonden|verstuurd|sendt|skickat|hämta|hent|lähetetty|hanki|wysłan[eo]|pobierz"
-    r"|odesl[áa]n[oé]|trimis|dikirim|được gửi|gesendet|отправлено|надіслано|στάλθηκε|أُ?رسلت?|נשלח"
+    r"sent (?:securely )?(?:from|via|with|using)|envoyé|enviad[oa]|inviato|verzonden|verstuurd|sendt|skickat"
+    r"|lähetetty|wysłan[eo]|odesl[áa]n[oé]|trimis|dikirim|được gửi|gesendet|отправлено|надіслано|στάλθηκε"
+    r"|أُ?رسلت?|נשלח"
+)
+_MODEL = (
+    rf"\S*(?:{_PRODUCT}|\d)\S*|for|on|with|by|at&t|the|an|pro|max|secure|wireless|lte|\w+ network"
+    r"|p[aeo]\w{{1,2}}"
+    r"|f[üö]r|voor|для"
 )
 _DEVICE = (
-    rf"(?:{_SENT}) (?:\S+ ){{0,5}}\S*(?:{_PRODUCT})\S*(?: [^\s,;]+){{0,5}}"
-    r"(?:[,.] (?:please )?(?:excuse|pardon|forgive|sorry for) [\w ]{0,20}(?:brevity|typos)[\w ]{0,15})?\.?"
+    rf"(?:{_SENT}) (?:\S+ ){{0,5}}\S*(?:{_PRODUCT})\S*(?> (?:{_MODEL})(?![^ ,.])){{0,8}}"
+    r"(?:[,.]? (?:- )?(?:please )?(?:excuse|pardon|forgive|sorry for) [\w ]{0,20}(?:brevity"
+    r"|typos)(?: and typos)?)?\.?"
     rf"|(?:von|mit|diese nachricht wurde) .{{0,30}}(?:{_PRODUCT}).{{0,40}} gesendet\.?"
-    r"|outlook (?:für|voor) \w+ (?:beziehen|herunterladen|downloaden)"
-    r"|iphone\S{0,14}(?: küldve| gönderildi)|(?:发自|来自|從|从|获取|取得|나의|내) ?(?:我的)?[\w ]{0,25}"
-    r"(?:iphone|ipad|outlook|galaxy|android|手机|邮箱)[\w ]{0,15}|(?:iphone|ipad)から送信|outlook for \w+ ?を(?:入手|取得)"
-    r"|yahoo mail: search, organi[sz]e, conquer"
+    r"|(?:\w+ )?(?:outlook|bluemail|typeapp) \w+ (?:ios|android|mac)(?: beziehen| herunterladen| downloaden)?"
+    r"|iphone\S{0,14}(?: küldve| gönderildi)|(?:iphone|ipad)から送信|outlook for \w+ ?を(?:入手|取得)"
+    r"|(?:发自|来自|從|从|获取|取得|나의|내) ?[\w ]{0,25}(?:iphone|ipad|outlook|galaxy|android|手机"
+    r"|邮箱)[\w ]{0,15}|yahoo mail: search, organi[sz]e, conquer"
 )
 _SIGN_OFF = (
-    r"(?:(?:many |with )?thanks?(?: you)?(?: a lot| again| so much| in advance)?|thx|ty|ta|cheers|br|rgds|yours"
-    r"|(?:(?:with )?(?:very )?(?:best|kind|kindest|warm|warmest) )?(?:regards|wishes)|(?:all the )?best|warmly"
-    r"|(?:yours )?(?:sincerely|truly|faithfully)|take care|talk soon|danke|vielen dank|[lv]g|mfg|mvh"
-    r"|(?:mit )?(?:(?:freundlich|best|viel|lieb|herzlich|schön)en? )?gr[uü](?:ß|ss)(?:en?)?|merci|cdlt"
-    r"|(?:bien )?cordialement|bien à (?:vous|toi)|amicalement|gracias|(?:un )?saludos?(?: cordiales)?|atentamente"
-    r"|obrigad[oa]|abraços?|atenciosamente|cumprimentos|grazie|(?:cordiali |distinti )?saluti|ciao|bedankt"
-    r"|(?:met )?(?:vriendelijke )?groet(?:en|jes)?|(?:med )?(?:v[eä]nn?liga? )?h[iä]ls(?:en|ning(?:ar)?)|ta[ck]k?"
-    r"|(?:ystävällisin )?terveisin|kiitos|pozdrawiam|s pozdravem|üdvözlettel|saygılarımla|спасибо|с уважением"
-    r"|з повагою|谢谢|祝好|よろしくお願い(?:いた)?します|감사합니다)"
+    r"(?:(?:many |with )?thanks?(?: you)?(?: a lot| again| so much| in advance)?|thx|cheers|br|rgds"
+    r"|yours|(?:(?:with )?(?:very )?(?:best|kind|kindest|warm|warmest) )?(?:regards|wishes)"
+    r"|(?:all the )?best|warmly|(?:yours )?(?:sincerely|truly|faithfully)|take care|talk soon|danke"
+    r"|vielen dank|[lv]g|mfg|mvh|(?:mit )?(?:(?:freundlich|best|viel|lieb|herzlich|schön)en? )?gr[uü](?:ß"
+    r"|ss)(?:en?)?|merci|cdlt|(?:bien )?cordialement|bien à (?:vous|toi)|amicalement|gracias"
+    r"|(?:un )?saludos?(?: cordiales)?|atentamente|obrigad[oa]|abraços?|atenciosamente|cumprimentos|grazie"
+    r"|(?:cordiali |distinti )?saluti|ciao|bedankt|(?:met )?(?:vriendelijke )?groet(?:en|jes)?"
+    r"|(?:med )?(?:v[eä]nn?liga? )?h[iä]ls(?:en|ning(?:ar)?)|ta[ck]k?|(?:ystävällisin )?terveisin|kiitos"
+    r"|pozdrawiam|s pozdravem|üdvözlettel|saygılarımla|спасибо|с уважением|з повагою|谢谢|祝好"
+    r"|よろしくお願い(?:いた)?します|감사합니다)"
 )
-_CONTACT = r"\w@\w|https?://|www\.|\w\.(?:com|org|net|io|example)\b|(?<![\d-])(?!\d{4}-\d\d-)\d(?:[ ()./-]{0,2}\d){6}"
+_CONTACT = (
+    r"\w@\w|https?://|www\.|\w\.(?:com|org|net|io|example)\b"
+    r"|(?<![\d-])(?!\d{4}-\d\d-)\d(?:[ ()./-]{0,2}\d){6}"
+)
 _PARTICLES = (
     r"of|and|at|for|the|de[lnr]?|la|le|du|da|di|dos|v[ao]n|für|und|et|y|bin|al|he/him|she/her|they/them"
 )
 
 # Words that turn an approval into something else, wherever they stand.
 _TURNS = (
-    r"\b(?:but|except|wait|actually|instead|skip|don['’]?t|never ?mind|cancel|abort|p\.?s|btw|oops|aber|außer|warte"
-    r"|mais|sauf|attends|pero|excepto|espera|tranne|aspetta|maar|behalve|но|кроме|подожди|step|steps"
-    r"|push|deploy|merge|commit|rebase)\b"
+    r"\b(?:but|except|wait|actually|instead|skip|don['’]?t|never ?mind|cancel|abort|hang on|option"
+    r"|before you|p\.?s|btw|oops|aber|außer|warte|mais|sauf|attends|pero|excepto|espera|tranne|aspetta|maar"
+    r"|behalve|но|кроме|подожди|step|steps|push|deploy|merge|commit|rebase)\b"
+)
+_SECOND_THOUGHTS = (
+    r"but|except|wait|actually|skip|don['’]?t|do not|only|not|stop|hold (?:on|off)|unless|p\.?s|aber|mais"
+    r"|pero"
 )
 _HEDGES = (
-    r"\b(?:not|never|only|just|unless|until|after|before|if|when|once|without|then|also|later|tomorrow|tonight"
-    r"|stop|hold|undo|ignore|nope|i|nicht|nur|erst|nein|ohne|wenn|pas|seulement|non|sans|solo|sólo|não|niet|alleen"
-    r"|inte|ikke|nie|не|нет|только|staging|prod|dry.?run)\b|\bno\b(?![.:]| ?\d)|\?(?!\w)|[不别別勿只但仅僅]|ないで|だけ|말고|하지"
+    r"\b(?:not|never|only|just|unless|until|after|before|if|when|once|without|then|also|later|tomorrow"
+    r"|tonight|stop|hold|undo|ignore|nope|i|nicht|nur|erst|nein|ohne|wenn|pas|seulement|non|sans|solo|sólo"
+    r"|não|niet|alleen|inte|ikke|nie|не|нет|только|staging|prod|dry.?run)\b|\bno\b(?![.:]| ?\d)|\?(?!\w)"
+    r"|[不别別勿只但仅僅]|ないで|だけ|말고|하지"
 )
 _ORDERS = (
-    r"(?:and|or|please|use|run|make|do|leave|keep|delete|remove|drop|add|send|tell|check|try|fix|change|set|rename"
-    r"|revert|omit|exclude|avoid|start|update|ask|let|be|to|on|in|for|with|go)\b(?![-.:])"
+    r"(?:and|or|please|use|run|make|do|leave|keep|delete|remove|drop|add|send|tell|check|try|fix|change|set"
+    r"|rename|revert|omit|exclude|avoid|see|call|get|start|update|ask|let|be|to|on|in|for|with"
+    r"|go)\b(?![-.:])|(?:at|by|um|à) \d"
 )
 # A lone capitalised word is taken for a name, unless it is one of these.
 _NOT_NAMES = (
-    r"\b(?:production|live|tests?|testing|dev|main|master|branch|local|locally|first|second|third|last|one|two|three"
-    r"|all|both|none|now|today|soon|maybe|perhaps|slowly|carefully|partially|quietly|force|away|back|home|ahead"
-    r"|sorry|hmm+|oh|kidding|joke|wrong|later|pause|next|morgen|demain|mañana|\w+[sinr]day)\b"
+    r"\b(?:production|live|tests?|testing|dev|main|master|branch|local|locally|first|second|third|last|one"
+    r"|two|three|all|both|none|now|today|soon|maybe|perhaps|slowly|carefully|partially|quietly|force|away"
+    r"|back|home|ahead|that|this|it|on|off|out|up|yet|we|you|halt|disregard|postpone|item|number"
+    r"|origin|sorry|hmm+|oh|kidding|joke|wrong|later|pause|next|morgen|demain|mañana|\w+[sinr]day)\b"
 )
+_WORK = r"\b(?:repo|repository|branch|production|staging|database|tests?|build|command|i)\b"
 _LEGAL = (
-    r"confiden[tc]|privileg|intended|recipient|addressee|in error|by mistake|prohibited|unauthori[sz]ed|disclaimer"
-    r"|liabilit|virus|registered|notify|legal|vertraulich|empfänger|adressat|irrtümlich|destinata|erreur|riservat"
-    r"|vertrouwelijk|geadresseerde|personal data|privacy|environment|printing|copyright|rights reserved|\bvat\b"
-    r"|geschäftsführ|amtsgericht|handelsregister|\bhrb\b|конфиденц|получател|unsubscribe|mailing list"
+    r"confiden[tc]|privileg|intended|recipient|addressee|in error|by mistake|prohibited|unauthori[sz]ed"
+    r"|disclaimer|liabilit|virus|registered|company n[ou]|notify (?:the sender|us)|legally|vertraulich"
+    r"|empfänger|adressat|irrtümlich|destinata|erreur|riservat|vertrouwelijk|geadresseerde|personal data"
+    r"|privacy|environment|\bprint|originated|external|caution|click|sitz|copyright|©|rights reserved"
+    r"|\bvat\b|geschäftsführ|amtsgericht|handelsregister|\bhrb\b|конфиденц|получател|unsubscribe|mailing list"
+)
+_STAMPED = r"all rights reserved|registered (?:in|office)|© ?\d{4}"
+_ROLES = (
+    r"engineer|developer|manager|director|head of|lead\b|founder|officer|analyst|designer|consultant"
+    r"|scientist"
 )
 _ABOUT_MAIL = (
-    r"mail|messag|mensa|nachricht|bericht|courriel|communication|attachment|sender|information|cop(?:y|ies|ying)"
-    r"|opinions|views|thank you|company|office|delete it|kopieren|weitergabe|interdit|prohibid|сообщени"
+    r"mail|messag|mensa|nachricht|bericht|courriel|communication|attachment|sender|information|cop(?:y|ies"
+    r"|ying)|opinions|views|thank you|company|office|delete it|kopieren|weitergabe|interdit|prohibid|сообщени"
 )
 
 
 def tidy(line: str) -> str:
     """As it looks: no characters that take no room, and single spaces."""
+    if len(line) > _LONGEST:
+        return line.strip()
     return " ".join((line if line.isascii() else line.translate(_UNSEEN)).split())
 
 
@@ -99,7 +125,7 @@ def is_delimiter(line: str) -> bool:
 
 
 def is_device_line(line: str) -> bool:
-    """ "Sent from my iPhone", and nothing more."""
+    """Such as "Sent from my iPhone", and nothing more."""
     text = _plain(line).lower()
     return (
         len(text) < 150 and bool(re.fullmatch(_DEVICE, text)) and not re.search(f"{_TURNS}|{_HEDGES}", text)
@@ -107,14 +133,27 @@ def is_device_line(line: str) -> bool:
 
 
 def is_afterthought(line: str) -> bool:
-    start = r"\W*(?:(?:and|oh|ok|no|sorry|hmm|edit|please)\W+)?"
-    return bool(re.match(rf"{start}(?:{_TURNS}|(?:only|not|do not|stop|hold|unless)\b)", line[:200].lower()))
+    """Whether the line opens as a person does who takes something back."""
+    return bool(
+        re.match(
+            rf"[> ]*(?:(?:and|oh|ok|no|sorry|hmm|edit|please)\W+)?(?:{_SECOND_THOUGHTS})\b",
+            line[:200].lower(),
+        )
+    )
 
 
 def is_footer(lines: Sequence[str]) -> bool:
-    """Lenient: whether text below a quote only closes the mail. The caller keeps that text either way."""
-    first = next(filter(None, (tidy(line[:_LONGEST]) for line in lines)), "")
-    return is_delimiter(first) or bool(re.match(RULE, first)) or _is_notice(first) or is_signature(lines)
+    """Lenient: whether text below a quote only closes the mail. The caller keeps that text either way.
+
+    A lone name is not enough, since "Postgres" under a question is an answer.
+    """
+    text = "\n".join(map(_plain, lines[:MAX_LINES])).strip()
+    first = text.partition("\n")[0]
+    if not first or is_delimiter(first) or re.match(RULE, first) or is_device_line(first):
+        return True
+    signed = re.fullmatch(rf"{_SIGN_OFF}\W*", first.lower()) and len(text) < 60
+    card = "\n" in text and re.search(f"{_CONTACT}|^{_SIGN_OFF}", text.lower()) and _Card(True).takes(first)
+    return bool(signed or card or len(set(re.findall(_LEGAL, text.partition("\n\n")[0].lower()))) > 1)
 
 
 def is_closing(lines: Sequence[str]) -> bool:
@@ -126,11 +165,11 @@ def is_signature(lines: Sequence[str]) -> bool:
     """Strict: whether these lines, after the message's last word, add nothing to it."""
     if sum(map(bool, lines)) > MAX_LINES or any(len(line) > _LONGEST for line in lines):
         return False
-    text = "\n".join(map(_plain, lines))
+    text = "\n".join(map(_plain, lines)).strip()
     card = _Card(detailed=bool(re.search(_CONTACT, text)))
     for paragraph in filter(None, re.split(r"\n{2,}", text)):
         rest = paragraph.split("\n")
-        while rest and not _is_notice(" ".join(rest)):
+        while rest and not _is_notice(rest):
             if not card.takes(rest.pop(0)):
                 return False
     return True
@@ -163,9 +202,8 @@ class _Card:
             _ORDERS, lower
         ):
             return False
-        if not self.named or " " not in line:
-            if re.search(_NOT_NAMES, re.split("[,|@/]", lower)[0]):
-                return False
+        if (not self.named or " " not in line) and re.search(_NOT_NAMES, re.split("[,|@/]", lower)[0]):
+            return False
         if self.named:
             return self._is_detail(line)
         self.named = True
@@ -174,24 +212,31 @@ class _Card:
     def _is_name(self, line: str) -> bool:
         name, *more = re.split(r" ?[|·•,] ?| [-–—] | (?=[(<])", line, maxsplit=1)
         if self.delimited and (re.search(_CONTACT, line) or _capitalised(line)):
-            return True
+            return self._is_detail(line) or line.isalpha()
         words = name.split()
         if not re.fullmatch(r"[^\W\d](?:[^\W\d]|[ .'’&-])*", name) or len(words) > 5:
             return False
         expected = self.delimited or self.signed_off or (self.detailed and not name[0].islower())
-        fits = _capitalised(name) or (
-            expected and len(words) < 3 and len(name) < 16 and not words[1:2] > ["a"]
-        )
+        most = 4 if self.delimited else 1 if name[0].islower() else 2  # "ana", or a script with no capitals
+        fits = _capitalised(name) or (expected and len(words) <= most and not re.search(_WORK, name.lower()))
         return fits and all(map(self._is_detail, more))
 
     def _is_detail(self, line: str) -> bool:
         """A title, company, address or number."""
-        if _capitalised(re.sub(r"\S*[\d@./:]\S*", "", line)):
+        if not re.search(rf"[^\W\d]{{2}}|{_CONTACT}", line):  # "2" might be a pick
+            return False
+        if _capitalised(re.sub(r"(?<!\S)(?=\S*(?:[\d@/:]|\.\w))\S+", "", line)):
             return len(line) < 200
-        if self.delimited:  # whole sentences are usual there: mottoes, office hours
-            return True
-        short = all(len(part.split()) < 7 for part in re.split("[|·•,]", line))
-        return self.detailed and short and not line[0].islower()
+        if re.search(f"{_NOT_NAMES}|{_WORK}", line.lower().replace(" us on ", " ")):
+            return False
+        if line[0].islower():  # "mobile: 555 0100"
+            return (
+                bool(re.search(_CONTACT, line) or self.delimited)
+                and len(re.findall(r"\b[a-z]+\b(?![.@/])", line)) < 5
+            )
+        # Mottoes and office hours are usual under a delimiter.
+        short = all(len(part.split()) < 7 for part in re.split("[|·•,]", line)) and line[-1] not in ".!"
+        return self.delimited or (short and (self.detailed or bool(re.search(_ROLES, line.lower()))))
 
 
 def _capitalised(text: str) -> bool:
@@ -199,18 +244,30 @@ def _capitalised(text: str) -> bool:
     return all(word[0].isupper() or re.fullmatch(_PARTICLES, word.strip("(),")) for word in words)
 
 
-def _is_notice(paragraph: str) -> bool:
+def _is_notice(lines: Sequence[str]) -> bool:
     """A legal notice or list footer: each sentence is about the mail, and none is about the work."""
-    text = paragraph.lower()
-    if len(set(re.findall(_LEGAL, text))) < 2 - bool(
-        re.match(r"\W*(?:this|diese|ce|este) (?:e-?mail|messag|mensa|nachr)", text)
-    ):
+    text = " ".join(lines).lower()
+    if len(text) < 12 or not re.search(f"{_LEGAL}|{_ABOUT_MAIL}|notice|hinweis", lines[0].lower()):
         return False
-    sentences = re.split(
-        r"(?<=[.!?]) (?=[^\W\d])", re.sub(r"\b(?:no|nr|inc|ltd|co|st|dr|e\.g|i\.e)\.", "", text)
+    about_itself = re.match(
+        r"\W*(?:this|diese|ce|este|please (?:consider the|do not print this)) (?:e-?mail|mes|men|nachr|env)",
+        text,
     )
-    turned = re.search(_TURNS, re.sub(r"but (?:is )?not limited|steps to", "", text))
-    return not turned and all(re.search(f"{_LEGAL}|{_ABOUT_MAIL}", sentence) for sentence in sentences)
+    if len(set(re.findall(_LEGAL, text))) + bool(about_itself or re.search(_STAMPED, text)) < 2:
+        return False
+    if re.search(f"{_TURNS}|{_WORK}", re.sub(r"but (?:is )?not limited|steps to", "", text)):
+        return False
+    whole = re.sub(r"(?i)\b(?:no|nr|inc|ltd|co|st|dr|e\.g|i\.e)\. (?=[\da-z])", "", " ".join(lines))
+    return all(map(_is_boilerplate, re.split(r"(?<=[.!?]) ", whole)))
+
+
+def _is_boilerplate(sentence: str) -> bool:
+    text = sentence.lower()
+    if re.match(_ORDERS, text) and not text.startswith(("please ", "do not ", "to ", "for ", "in ")):
+        return False
+    if re.search(rf"{_LEGAL}|{_ABOUT_MAIL}|^www\.\S+$", text):
+        return True
+    return _capitalised(sentence) and bool(re.search(r"\b(?:corp|inc|ltd|llc|plc|gmbh)\b", text))
 
 
 def _plain(line: str) -> str:

@@ -71,7 +71,8 @@ class Sheet:
 
 
 def _declarations(css: str) -> dict[str, str]:
-    pairs = (item.partition(":") for item in re.sub(r"(?s)/\*.*?(?:\*/|\Z)", "", css).lower().split(";"))
+    items = re.sub(r"(?s)/\*.*?(?:\*/|\Z)", "", css).lower().split(";")
+    pairs = (item.partition(":") for item in sorted(items, key=lambda item: "!" in item))  # !important wins
     style = {name.strip(): value.partition("!")[0].strip()[:100] for name, _, value in pairs}
     return {name: style[name] for name in _RELEVANT.split() if name in style}
 

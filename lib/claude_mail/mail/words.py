@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 CODE = "[A-Z][2-9][A-Z]-[A-Z][2-9][A-Z]"
 _NAMES = "go|no|stop|status|undo"
+_OUR_LAST_LINE = r"(?:^|resume )[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"  # the footer's session id
 _IRREVERSIBLE = ("go", "undo")
 
 
@@ -21,7 +22,8 @@ class Word(NamedTuple):
 def recognise(text: str, subject: str = "") -> Word | None:
     """`text` is the whole body, with its quotes. The subject counts when the body says nothing."""
     # Most mail is settled here, with nothing more imported or compiled.
-    start = rf"(?im)^[^\w>\n]*+(?:{_NAMES}|[ｇｎｓｕ])(?![a-z]| (?!sent\b|on\b)[a-z]{{2}})"
+    disguised = r"[ｇｎｓｕＧＮＳＵ]|\w{1,5}[\xad\u200b-\u200d\u2060\ufeff]"
+    start = rf"(?m)^[^\w>\n]*+(?:(?i:{_NAMES})(?![a-z])|{disguised})"
     if not re.search(start, text) and not re.search(rf"(?i)\b(?:{_NAMES})\b", subject):
         return None
     from claude_mail.mail import quotes, signatures
@@ -31,10 +33,8 @@ def recognise(text: str, subject: str = "") -> Word | None:
         above, history, below = _split_at_marks(above)
     if history and not any(above):  # written under the quote
         above, below = below, []
-    elif history and signatures.is_afterthought(
-        next(line for line in reversed(history) if line).lstrip("> ")
-    ):
-        return None  # typed at the foot of a quote that does not mark its end
+    elif _typed_into(history):
+        return None
     first = next((at for at, line in enumerate(above) if line), len(above))
     line, rest = "".join(above[first : first + 1]), above[first + 1 :]
     if not line or signatures.is_delimiter(line) or signatures.is_device_line(line):
@@ -72,6 +72,19 @@ def _split_at_marks(lines: list[str]) -> tuple[list[str], list[str], list[str]]:
     return lines[:start], lines[start:end], lines[end:]
 
 
+def _typed_into(history: list[str]) -> bool:
+    """Whether the sender wrote at the foot of a quote that does not mark its end, or indented a condition."""
+    from claude_mail.mail import signatures
+
+    lines = [line for line in history if line]
+    if not lines or lines[-1].startswith(">"):
+        return bool(lines) and signatures.is_afterthought(lines[0])
+    if any(map(signatures.is_afterthought, lines[-3:])):
+        return True
+    end = max((at for at, line in enumerate(history) if re.search(_OUR_LAST_LINE, line)), default=None)
+    return end is not None and not signatures.is_signature(history[end + 1 :])
+
+
 def _word(line: str) -> Word | None:
     line = unicodedata.normalize("NFKC", line[:200]).translate(dict.fromkeys(range(0x2010, 0x2015), "-"))
     found = re.fullmatch(rf"[¡¿*`]*({_NAMES})\b[*`]*(.*?)([ .!?,;。、*`]*)", line, re.IGNORECASE | re.ASCII)
@@ -90,7 +103,7 @@ def _word(line: str) -> Word | None:
 
 
 def _picks(text: str) -> tuple[int, ...] | None:
-    """ "2", "1,3", "1 and 3" or "2-4". "-2" could mean "without 2", so it is no pick."""
+    """Reads "2", "1,3", "1 and 3" or "2-4". "-2" could mean "without 2", so it is no pick."""
     picks: set[int] = set()
     for item in re.sub(r"[,&]|(?<=[0-9,] )AND(?= #?[0-9])", " ", text).split():
         found = re.fullmatch(r"#?([0-9]{1,3})(?:-([0-9]{1,3}))?", item)
