@@ -10,7 +10,7 @@ ANSWER = 'kind = "answer"\nsenders = ["*@customer.example"]\n'
 
 
 def test_contacts_as_typed(typed):
-    text = f"""\ufeff{BO}name = "Bo Kim"\r\naliases = "bo"\npermissions = "WR"
+    text = f"""\ufeff{BO}name =\xa0"Bo\xa0Kim"\r\naliases = "bo"\npermissions = "WR"
         [[contact]]\naddress = "Ana <ANA@example.org>"\npgp_key = "0x{KEY[:20].lower()} {KEY[20:]}"
     """
     contacts = typed(files={"contacts.toml": text}).contacts

@@ -23,6 +23,7 @@ reusing_files = settings(suppress_health_check=list(HealthCheck), max_examples=2
         ('MAIL_PASSWORD="it\'s $5"  # the new one', "it's $5"),
         ("MAIL_PASSWORD=secret # see #12", "secret"),
         ("MAIL_PASSWORD=abcd efgh ijkl mnop", "abcd efgh ijkl mnop"),
+        ("MAIL_PASSWORD=abcd\xa0efgh\xa0ijkl\xa0mnop", "abcd efgh ijkl mnop"),
         ("  export MAIL_PASSWORD = a=b==  \r\n", "a=b=="),
         (r"MAIL_PASSWORD=back\nslash", r"back\nslash"),
         (r"MAIL_PASSWORD='back\nslash'", r"back\nslash"),

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from claude_mail.demo.world import World
-from claude_mail.errors import LoginRefused, Problem, SettingsError, Unreachable
+from claude_mail.errors import LoginRefused, SettingsError, Unreachable
 from claude_mail.mail import network
 from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.mail.smtp import MailRefused, Smtp
@@ -103,7 +103,7 @@ def test_a_missing_ca_file_is_named(world, prefix, connect):
 def test_no_password_is_sent_where_starttls_is_not_offered(tmp_path, prefix, connect):
     with World(tmp_path, tls="none") as world, Proxy(getattr(world, prefix.lower()).port) as proxy:
         world.configure(**{f"{prefix}_TLS": "starttls", f"{prefix}_PORT": proxy.port})
-        with pytest.raises(Problem, match="TLS"):
+        with pytest.raises(SettingsError, match=f"no STARTTLS.*{prefix}_PORT"):
             connect(world)
         assert not re.search(b"LOGIN|AUTH", proxy.said())
 

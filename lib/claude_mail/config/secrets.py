@@ -3,6 +3,7 @@
 Each is fetched on first use, so a pass that finds no mail never asks for more than the password.
 """
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -61,7 +62,9 @@ class Secret:
             return self._from_command()
         if self.source.endswith("_KEYCHAIN"):
             return self._from_keychain()
-        return self._setting
+        # Google shows an app password in four groups, and copying it brings no-break spaces along.
+        grouped = re.fullmatch(r"[a-z]{4}(\s[a-z]{4}){3}", self._setting)
+        return " ".join(self._setting.split()) if grouped else self._setting
 
     def _from_command(self) -> str:
         import os

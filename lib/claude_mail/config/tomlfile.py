@@ -12,7 +12,7 @@ from claude_mail.errors import SettingsError
 def read(path: Path) -> dict[str, Any]:
     import tomllib
 
-    text = read_text(path)
+    text = read_text(path).replace("\xa0", " ")  # as text copied from a web page has
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
