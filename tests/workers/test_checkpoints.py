@@ -94,8 +94,14 @@ def test_a_source_folder_may_be_named_like_build_output(work):
     assert len(work.lines(work.run("rm cache/.env cache/src/a.key"))) == 2
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may read anything")
-def test_what_cannot_be_read_is_not_taken_for_deleted(work):
+def test_what_cannot_be_read_is_not_taken_for_deleted(work, monkeypatch):
+    real = os.access
+
+    def as_an_ordinary_user(path, mode, **options):
+        return real(path, mode, **options) and (not mode & os.R_OK or os.stat(path).st_mode & 0o400)
+
+    if os.geteuid() == 0:
+        monkeypatch.setattr(os, "access", as_an_ordinary_user)
     work.sh("mkdir shut locked; echo a | tee file shut/a locked/a; chmod 0 shut")
     spans = work.run("chmod 0 file; chmod 755 shut; echo b >locked/a; chmod 555 locked")
     assert list(work.store.undo(spans).left_alone) == ["file"]
