@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from claude_mail.service import doctor
+from claude_mail.service import launchd
 from support import stand_in
 
 
@@ -82,7 +82,6 @@ FAULTS = {
     "nobody allowed": (setting(ALLOWED_SENDERS=None), "settings", "ALLOWED_SENDERS"),
     "open secret": (open_secret_file, "settings", "chmod 600"),
     "open settings": (lambda m, w: w.env_file.chmod(0o644), "files", "chmod 600"),
-    "open state": (lambda m, w: (w.state_dir.mkdir(), w.state_dir.chmod(0o755)), "files", "chmod 700"),
     "no workspace": (setting(WORKSPACE=".env/x"), "files", "WORKSPACE"),
     "imap down": (lambda m, w: w.imap.stop(), "imap", "IMAP_HOST"),
     "imap login": (setting(MAIL_USER="nobody"), "imap", "app password"),
@@ -134,10 +133,36 @@ def test_what_a_job_would_not_see_and_an_open_lock_are_noted(machine, world):
     assert "forge" in said(examine(machine), "note")["settings"]
 
 
-def test_folders_that_macos_protects(world, monkeypatch):
-    monkeypatch.setenv("HOME", str(world.home))
-    assert doctor.protected_folders(world.settings()) == []
+def test_mail_that_is_being_worked_on_is_no_replay(machine, world, tmp_path):
+    stand_in.script(world, stand_in.wait_for(tmp_path / "go"))
+    world.ask("Take your time")
+    poll = world.start("poll")
+    stand_in.wait_for_runs(world)
+    assert "latest mail" in said(examine(machine), "ok")
+    (tmp_path / "go").touch()
+    poll.wait(30)
+
+
+def test_an_open_state_folder_is_noted(machine, world):
+    world.state_dir.mkdir()
+    world.state_dir.chmod(0o755)
+    assert "chmod 700" in said(examine(machine), "note")["files"]
+
+
+def test_a_password_command_runs_once(machine, world):
+    world.configure(MAIL_PASSWORD=None, MAIL_PASSWORD_COMMAND=f"echo >> ~/asked; echo {world.password}")
+    assert said(examine(machine), "fail") == {}
+    assert (world.home / "asked").read_text() == "\n"
+
+
+def test_a_vacation_reply_is_no_failure(machine, world):
+    world.ask("I am away", headers={"Auto-Submitted": "auto-replied"})
+    assert "automatic" in said(examine(machine), "note")["latest mail"]
+
+
+def test_folders_that_macos_protects(machine, world, monkeypatch):
     world.configure(WORKSPACE="~/Documents/work")
-    [finding] = doctor.protected_folders(world.settings())
-    assert "~/Documents, which holds WORKSPACE" in finding.detail
-    assert "Full Disk Access" in finding.cure
+    assert "Full Disk Access" in machine.run("install", "--scheduler", "launchd").stdout
+    monkeypatch.setenv("HOME", str(world.home))
+    [warning] = launchd.protected_folders(world.settings())
+    assert "~/Documents, which holds WORKSPACE" in warning

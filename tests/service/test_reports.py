@@ -1,6 +1,5 @@
 import json
 import signal
-import sqlite3
 
 import pytest
 
@@ -118,6 +117,14 @@ def test_an_agent_sees_only_the_subjects_that_it_may_read(world):
     assert "private stranger" in world.run("log", env=AGENT).stdout
 
 
+def test_an_agent_sees_no_other_identity_unless_it_is_listed(world):
+    (folder := world.home / ".config/claude-mail/identities/work").mkdir(parents=True)
+    (folder / ".env").write_text(world.env_file.read_text())
+    assert world.run("log", "--identity", "work", env=AGENT).returncode == 1
+    world.configure(AGENT_IDENTITIES="work")
+    assert world.run("log", "--identity", "work", env=AGENT).returncode == 0
+
+
 @pytest.mark.parametrize("server", ["world", "dovecot_world"])
 def test_retry_gates_ignored_and_left_mail_again(request, server):
     world = request.getfixturevalue(server)
@@ -151,10 +158,10 @@ def test_without_keywords_the_journal_names_the_ignored_mail(world):
 def test_retry_sends_a_refused_answer_without_a_second_run(machine, world):
     world.smtp.refuse = "550 mailbox full"
     world.ask("Hello")
-    for _ in range(8):
-        world.run("poll")
-        with sqlite3.connect(world.state_dir / "journal.sqlite") as journal:
-            journal.execute("UPDATE letters SET not_before = 0")
+    world.run("poll")
+    with Journal(world.settings()) as journal:
+        journal.rows("UPDATE letters SET tries = 10, not_before = 0")  # as after many passes
+    world.run("poll")
     assert [letter["state"] for letter in data(world, "status")["unsent"]] == ["refused"]
     assert "claude-mail retry" in machine.run("doctor").stdout
     world.smtp.refuse = None

@@ -260,3 +260,4 @@ def test_an_agent_may_not(machine, command):
     done = machine.run(command, env={"CLAUDE_MAIL_AGENT": "helper"})
     assert (done.returncode, machine.files()) == (1, [])
     assert "not an agent" in done.stderr
+    assert f"agent helper: `{command}`" in machine.run("log", "--kind", "tool refused").stdout

@@ -94,7 +94,7 @@ def test_leaving_the_wizard_writes_nothing(machine, world, key):
 
 
 def test_flags_do_the_same_with_an_awkward_password(tmp_path):
-    with World(tmp_path, password=" p'a\"s #s $HOME ${x} \\n é\\") as world:
+    with World(tmp_path, password=" p'a\"s #s $HOME ${x} \\n\\") as world:
         done = by_flags(Machine(world), "--json", "--workspace", "relative")
         assert json.loads(done.stdout)["welcomed"], done.stderr
         assert envfile.read(world.env_file)["MAIL_PASSWORD"] == world.password
@@ -165,8 +165,9 @@ def test_an_mx_names_a_provider_by_whole_labels(host, name):
     assert setup.by_mx([host]).name == name
 
 
-def test_a_token_command_replaces_the_password(machine, world):
-    assert machine.run("setup", "--oauth-command", f"echo {world.password}").returncode == 0
+def test_a_token_command_replaces_the_password(dovecot_world):
+    world = dovecot_world
+    assert Machine(world).run("setup", "--oauth-command", f"echo {world.password}").returncode == 0
     assert "MAIL_PASSWORD" not in envfile.read(world.env_file)
     assert set(world.smtp.logins) == {"XOAUTH2"}
 

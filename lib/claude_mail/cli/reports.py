@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from claude_mail.cli.output import Result, paint, table, write
-from claude_mail.cli.parser import load_settings
+from claude_mail.cli.parser import identity_of, load_settings
+from claude_mail.config.settings import Settings
 from claude_mail.errors import UsageError
 from claude_mail.journal import Journal
+from claude_mail.mailbox.caller import agent_label
 from claude_mail.poll import lock
 from claude_mail.service import history
 from claude_mail.service.history import Event
@@ -24,8 +26,18 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 _MOST_ROWS = 20  # of each list in `status`; --json has them all
 
 
+def _settings(args: argparse.Namespace) -> Settings:
+    """An agent sees only the identities that the mailbox tools would open to it."""
+    if not agent_label():
+        return load_settings(args)
+    from claude_mail.cli.agents import open_mailbox
+
+    with open_mailbox(args) as box:
+        return box.settings
+
+
 def run_status(args: argparse.Namespace) -> Result:
-    settings, now = load_settings(args), time.time()
+    settings, now = _settings(args), time.time()
     with Journal(settings, create=False) as journal:
         seen, trouble = history.overview(journal), journal.fact("trouble")
     tick, passing = lock.last_tick(settings), lock.running(settings)
@@ -76,7 +88,7 @@ def add_log(parser: argparse.ArgumentParser) -> None:
 
 
 def run_log(args: argparse.Namespace) -> Result | None:
-    settings = load_settings(args)
+    settings = _settings(args)
     kinds = tuple(kind.strip().lower() for given in args.kind for kind in given.split(","))
     wanted = history.Filter(kinds, args.sender, args.agent, args.uid, args.since)
     if not args.follow:
@@ -95,8 +107,8 @@ def _lines(events: Sequence[Event]) -> str:
         kind = paint(f"{event.kind:<12}", _COLOURS.get(event.kind, "bold"))
         about = [f"uid {event.uid}" if event.uid else "", _about(event.sender, event.subject)]
         about.append(f"agent {event.agent}" if event.agent else "")
-        level, _, evidence = event.trust.partition(" ")
-        trust = event.trust if evidence.strip("()") not in event.detail else level
+        level, _, evidence = event.trust.partition(": ")
+        trust = level if evidence in event.detail else event.trust  # a reason often is the evidence
         told = f"{event.detail} [{trust}]" if trust and trust not in event.detail else event.detail
         lines.append(f"{when}  {kind}  {': '.join(filter(None, [' '.join(filter(None, about)), told]))}")
     return "\n".join(lines)
@@ -115,7 +127,7 @@ def add_retry(parser: argparse.ArgumentParser) -> None:
 def run_retry(args: argparse.Namespace) -> Result:
     from claude_mail.service import retry
 
-    owner_only("retry")
+    owner_only("retry", identity_of(args))
     if args.uids and args.all:
         raise UsageError("give UIDs or --all, not both")
     with Journal(load_settings(args)) as journal:

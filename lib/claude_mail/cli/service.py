@@ -44,7 +44,7 @@ def add_setup(parser: argparse.ArgumentParser) -> None:
 def run_setup(args: argparse.Namespace) -> Result:
     from claude_mail.service import setup
 
-    owner_only("setup")
+    owner_only("setup", identity_of(args))
     terminal = Terminal(wanted=not args.json)
     settings, changed = setup.Setup(identity_of(args), _given(args), terminal).run(
         args.take_over, args.keychain
@@ -107,7 +107,7 @@ def add_install(parser: argparse.ArgumentParser) -> None:
 
 def run_install(args: argparse.Namespace) -> Result:
     if not args.print:
-        owner_only("install")
+        owner_only("install", identity_of(args))
         return _install(args, load_settings(args))
     settings, scheduler = load_settings(args), schedule.choose(args.scheduler)
     files = scheduler.files(job.describe(settings, args.watch))
@@ -127,8 +127,8 @@ def _install(args: argparse.Namespace, settings: Settings) -> Result:
 
 
 def run_uninstall(args: argparse.Namespace) -> Result:
-    owner_only("uninstall")
     identity = identity_of(args)
+    owner_only("uninstall", identity)
     removed = schedule.uninstall(identity)
     text = f"Removed the job from {' and '.join(removed)}. The settings, journal and workspace are kept."
     return Result({"removed": removed}, text if removed else f"No job is installed for {identity.env_file}.")

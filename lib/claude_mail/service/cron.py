@@ -41,6 +41,10 @@ def active(name: str) -> bool:
     return any(not line.lstrip().startswith("#") for line in _ours(name))
 
 
+def watches(name: str) -> bool:
+    return any(" claude_mail watch " in line for line in _ours(name))
+
+
 def errors(name: str, state_dir: Path) -> str:
     return str(state_dir / "cron.log")
 

@@ -1,11 +1,11 @@
 """Why would a mail go unanswered? Each check stands alone, sends nothing and changes no mail."""
 
 import os
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from claude_mail.config import settings as loader
 from claude_mail.config.places import Identity
@@ -16,14 +16,13 @@ from claude_mail.journal import Journal
 from claude_mail.mail.imap import Imap
 from claude_mail.mail.smtp import Smtp
 from claude_mail.poll import lock
-from claude_mail.service import job, latest, schedule
+from claude_mail.service import job, latest, launchd, schedule
 from claude_mail.service.finding import FAIL, NOTE, OK, Finding
 from claude_mail.text import count, duration
 from claude_mail.workers import claude
 
 Check = Callable[[Settings], Iterator[Finding]]
-_PROTECTED = ("Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
-_TICK_SLACK = 600  # seconds: a watcher's heartbeat is slower than a short interval
+_TICK_SLACK = 600  # seconds past two intervals: a pass that waits on a slow server has no heartbeat
 
 
 def examine(identity: Identity) -> list[Finding]:
@@ -31,20 +30,21 @@ def examine(identity: Identity) -> list[Finding]:
         settings = loader.load(identity)
     except Problem as problem:
         return [Finding("settings", FAIL, str(problem))]
+    first = _run("settings", _settings, settings)  # alone, so that a password manager is asked only once
     checks: dict[str, Check] = {
-        "settings": _settings,
         "files": _files,
         "imap": _imap,
         "smtp": _smtp,
         "dns": _dns,
         "claude": _claude,
-        "folders": _protected_folders,
         "scheduler": _scheduler,
         "journal": _journal,
     }
+    if sys.platform == "darwin":
+        checks["folders"] = _folders
     with ThreadPoolExecutor(len(checks)) as pool:  # so that three mute servers cost one timeout
         reports = list(pool.map(lambda name: _run(name, checks[name], settings), checks))
-    return [finding for report in reports for finding in report]
+    return first + [finding for report in reports for finding in report]
 
 
 def _run(name: str, check: Check, settings: Settings) -> list[Finding]:
@@ -71,17 +71,17 @@ def _settings(settings: Settings) -> Iterator[Finding]:
 
 
 def _files(settings: Settings) -> Iterator[Finding]:
-    faults = []
-    for path, mode in ((settings.identity.env_file, 600), (settings.state_dir, 700)):
+    found = []
+    # The journal is private in any folder, so an open STATE_DIR gives away less.
+    for path, state in ((settings.identity.env_file, FAIL), (settings.state_dir, NOTE)):
         if path.exists() and path.stat().st_mode & 0o077:
-            faults.append(Finding("files", FAIL, f"other users can open {path}", f"chmod {mode} '{path}'"))
+            cure = f"chmod {700 if path.is_dir() else 600} {shlex.quote(str(path))}"
+            found.append(Finding("files", state, f"other users can open {path}", cure))
     for name, folder in (("WORKSPACE", settings.workspace), ("STATE_DIR", settings.state_dir)):
         nearest = next(path for path in (folder, *folder.parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-            faults.append(Finding("files", FAIL, f"cannot write in {folder}", f"choose another {name}"))
-    yield from faults or [
-        Finding("files", OK, "settings and state are private; the workspace can be written")
-    ]
+            found.append(Finding("files", FAIL, f"cannot write in {folder}", f"choose another {name}"))
+    yield from found or [Finding("files", OK, "settings and state are private; the workspace is writable")]
 
 
 def _imap(settings: Settings) -> Iterator[Finding]:
@@ -90,9 +90,7 @@ def _imap(settings: Settings) -> Iterator[Finding]:
             imap.open(settings.folder, readonly=True)
         except SettingsError as error:
             names = ", ".join(name for name, _ in imap.folders()[:20])
-            yield Finding(
-                "imap", FAIL, str(error), f"make that folder, or set MAIL_FOLDER to one of: {names}"
-            )
+            yield Finding("imap", FAIL, str(error), f"make it, or set MAIL_FOLDER to one of: {names}")
             return
         unseen = count(len(imap.unseen()), "unseen mail")
         yield Finding("imap", OK, f"logged in to {imap.server.host}; {unseen} in {settings.folder}")
@@ -140,25 +138,8 @@ def _claude(settings: Settings) -> Iterator[Finding]:
         yield Finding("sandbox", OK, "available for the agent's commands")
 
 
-def _protected_folders(settings: Settings) -> Iterator[Finding]:
-    if sys.platform == "darwin":
-        yield from protected_folders(settings)
-
-
-def protected_folders(settings: Settings) -> list[Finding]:
-    """macOS refuses these to a LaunchAgent, or blocks it on a dialog that nobody is there to answer."""
-    ours = {"claude-mail": Path(__file__).resolve().parents[1], "the settings": settings.home}
-    ours |= {"STATE_DIR": settings.state_dir, "WORKSPACE": settings.workspace}
-    ours |= {f"the workspace of desk {desk.name}": desk.workspace for desk in settings.desks if desk.name}
-    cure = f"move it, or give {Path(sys.executable).resolve()} Full Disk Access in System Settings"
-    return [
-        Finding(
-            "folders", NOTE, f"macOS may keep a scheduled job out of ~/{folder}, which holds {what}", cure
-        )
-        for what, path in ours.items()
-        for folder in _PROTECTED
-        if path.is_relative_to(Path.home().resolve() / folder)
-    ]
+def _folders(settings: Settings) -> Iterator[Finding]:
+    return (Finding("folders", NOTE, warning) for warning in launchd.protected_folders(settings))
 
 
 def _scheduler(settings: Settings) -> Iterator[Finding]:

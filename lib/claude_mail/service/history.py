@@ -92,7 +92,7 @@ def _as_seen(settings: Settings, event: Event) -> Event:
         return event
     detail = f"{event.lock}: {WITHHELD}" if event.lock else WITHHELD
     return event._replace(
-        subject=event.subject and WITHHELD, detail=detail, trust=event.trust.split(" ")[0].strip(":")
+        subject=event.subject and WITHHELD, detail=detail, trust=event.trust.partition(":")[0]
     )
 
 

@@ -48,11 +48,14 @@ def _locks(settings: Settings, imap: Imap, mail: Envelope) -> Iterator[Finding]:
     verdict = verdict_of(settings, imap, mail)
     with Journal(settings, create=False) as journal:
         ignored = mail.uid in retry.ignored(journal, imap)
-    # A mail that was taken is bound to look like a replay of itself.
-    taken = SEEN in mail.flags and not ignored
+        sql = "SELECT 1 FROM requests WHERE uidvalidity = ? AND uid = ?"
+        # A mail that was taken is bound to look like a replay of itself.
+        taken = journal.row(sql, imap.uidvalidity, mail.uid) or (SEEN in mail.flags and not ignored)
     failed = [c for c in verdict.checks if c.ok is False and not (c.lock == "replay" and taken)]
     if verdict.fate is Fate.DEFER:
         yield Finding(_CHECK, NOTE, f"uid {mail.uid} has to wait: {verdict.reason}")
+    elif robot := next((check for check in failed if check.lock == "automatic"), None):
+        yield Finding(_CHECK, NOTE, f"uid {mail.uid} is no request, but {robot.detail}")
     elif failed:
         for check in failed:
             detail = f"uid {mail.uid} fails the {check.lock} lock: {check.detail}"

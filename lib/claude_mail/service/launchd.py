@@ -2,9 +2,11 @@
 
 import os
 import plistlib
+import sys
 import time
 from pathlib import Path
 
+from claude_mail.config.settings import Settings
 from claude_mail.service.job import Job, call, failure, write
 
 NAME = "launchd"
@@ -12,6 +14,7 @@ _TEMPLATE = "local.claude-mail.plist"
 _NOT_LOADED = (3, 113)
 _BUSY = (5, 37)  # for some seconds after a bootout
 _PATIENCE = 15
+_PROTECTED = ("Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
 
 
 def files(job: Job) -> dict[str, str]:
@@ -63,6 +66,20 @@ def active(name: str) -> bool:
 def errors(name: str, state_dir: Path) -> str:
     """Not in the state folder: were that deleted, launchd could not start the job that makes it again."""
     return str(Path.home() / "Library" / "Logs" / f"{name}.log")
+
+
+def protected_folders(settings: Settings) -> list[str]:
+    """Warnings. macOS refuses these to a LaunchAgent, or blocks it on a dialog that nobody answers."""
+    ours = {"claude-mail": Path(__file__).resolve().parents[1], "the settings": settings.home}
+    ours |= {"STATE_DIR": settings.state_dir, "WORKSPACE": settings.workspace}
+    ours |= {f"the workspace of desk {desk.name}": desk.workspace for desk in settings.desks if desk.name}
+    cure = f"move that, or give {Path(sys.executable).resolve()} Full Disk Access in System Settings"
+    return [
+        f"macOS may keep a scheduled job out of ~/{folder}, which holds {what}: {cure}"
+        for what, path in ours.items()
+        for folder in _PROTECTED
+        if path.is_relative_to(Path.home().resolve() / folder)
+    ]
 
 
 def _boot_out(name: str) -> None:

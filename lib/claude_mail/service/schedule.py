@@ -73,15 +73,14 @@ def install(settings: Settings, scheduler: Scheduler, watch: bool) -> Installed:
         notes.append(f"This shell's PATH is now AGENT_PATH in {identity.env_file}, for the agent's tools")
 
     before, started = holding(identity), time.time()
+    _end_crons_watcher(scheduled)
     scheduler.install(wanted)
     for other in before:
         if other is not scheduler:
             other.remove(wanted.name)
             notes.append(f"The job that {other.NAME} had is removed")
-    if cron in before:
-        _end_idle_pass(scheduled)
     ticked = scheduler is not cron and _await_tick(scheduled, started)
-    notes += _advice(scheduler, wanted, ticked)
+    notes += _advice(scheduled, scheduler, wanted, ticked)
     return Installed(scheduler.NAME, wanted.name, watch, wanted.interval, list(files), ticked, notes)
 
 
@@ -92,10 +91,9 @@ def uninstall(identity: Identity) -> list[str]:
         settings = as_scheduled(identity)
     if found and settings:
         _require_idle(settings)
+        _end_crons_watcher(settings)
     for scheduler in found:
         scheduler.remove(job.name_of(identity))
-    if cron in found and settings:
-        _end_idle_pass(settings)
     return [scheduler.NAME for scheduler in found]
 
 
@@ -109,9 +107,9 @@ def _require_idle(settings: Settings) -> None:
                 )
 
 
-def _end_idle_pass(settings: Settings) -> None:
+def _end_crons_watcher(settings: Settings) -> None:
     """Cron does not stop what it started, so its watcher would outlive its line."""
-    if pid := lock.holder(settings):
+    if (pid := lock.watcher(settings)) and cron.watches(job.name_of(settings.identity)):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
 
@@ -125,12 +123,12 @@ def _await_tick(settings: Settings, since: float) -> bool:
     return True
 
 
-def _advice(scheduler: Scheduler, wanted: Job, ticked: bool) -> list[str]:
+def _advice(settings: Settings, scheduler: Scheduler, wanted: Job, ticked: bool) -> list[str]:
     notes = []
     if scheduler is not cron and not ticked:
         notes.append(f"No pass has started yet: see {scheduler.errors(wanted.name, wanted.state_dir)}")
     if scheduler is launchd:
-        notes.append("After a restart, nothing runs until you log in")
+        notes += [*launchd.protected_folders(settings), "After a restart, nothing runs until you log in"]
     if scheduler is systemd and not Path("/var/lib/systemd/linger", getpass.getuser()).exists():
         notes.append("To keep it running while you are logged out, run `loginctl enable-linger`")
     if scheduler is cron:

@@ -226,16 +226,17 @@ def welcome(settings: Settings, again: bool) -> bool:
     """Mail the owner something to reply to, once for each owner and phrase. Returns whether it went now."""
     mark = hashlib.sha256(f"{settings.owner} {settings.phrase}".encode()).hexdigest()[:8]
     tag = f"[ok:{settings.phrase}]"
+    mailto = f"mailto:{quote(settings.from_address, '@')}?subject={quote(f'{tag} ', '')}"
     with Journal(settings) as journal:
         if journal.fact("welcomed") == mark and not again:
             return False
         text = templates.render(
-            "welcome.md.j2",
+            "welcome.txt.j2",
             settings.home,
             machine=socket.gethostname(),
             address=settings.from_address,
             phrase=settings.phrase,
-            mailto=f"mailto:{quote(settings.from_address, '@')}?subject={quote(f'{tag} ', '')}",
+            mailto=mailto,
             workspace=settings.workspace,
         )
         letter = compose.Letter(
@@ -243,7 +244,7 @@ def welcome(settings: Settings, again: bool) -> bool:
             (settings.owner,),
             f"Your first request {tag}",
             text,
-            markdown.to_html(text),
+            markdown.paragraphs(text).replace(mailto, f'<a href="{mailto}">Start a new request</a>'),
             automatic="auto-generated",  # a vacation reply to it would carry the phrase
         )
         with Smtp(settings.smtp) as smtp:
