@@ -111,6 +111,7 @@ def test_an_agent_may_only_look(run, home, monkeypatch, variable):
     for words in ("contacts add c@example.org", "contacts remove bob@example.org", "whoami --pin work"):
         assert "an agent" in run(*words.split(), code=1)
     assert len(run("contacts")) == 3
+    assert "AGENT_IDENTITIES" in run("contacts", "--identity", "work", code=1)
     assert (home / "contacts.toml").read_text() == TYPED
 
 

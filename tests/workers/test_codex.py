@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import threading
@@ -185,6 +186,15 @@ def test_nothing_is_written_outside_or_pushed(machine):
     assert "connect" in machine.api.outputs[3]
 
 
+def test_a_socket_in_sight_cannot_be_reached(machine):
+    connect = f"import socket; socket.socket(socket.AF_UNIX).connect('{machine.workspace}/s')"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{machine.workspace}/s")
+        listener.listen()
+        machine.run(shell(f'python3 -c "{connect}"'), say("Done."))
+    assert "PermissionError" in machine.api.outputs[0]
+
+
 def test_another_sender_reads_only_the_workspace_of_the_home_folder(machine):
     machine.write("my wörk/readme", "shared words")
     machine.write(".local/bin/tool", "a toolchain")
@@ -273,3 +283,20 @@ def test_what_cannot_be_kept_is_refused(machine, name, value, ending, cause):
     outcome = machine.run()
     assert (outcome.ending, machine.api.requests) == (ending, [])
     assert cause in outcome.text
+
+
+def test_a_conversation_by_mail(world, machine):
+    desk = world.env_file.parent / "desks" / "code"
+    desk.mkdir(parents=True)
+    (desk / "desk.toml").write_text('agent = "codex"')
+    handed_on = {name: os.environ[name] for name in ("CODEX_BIN", "AGENT_ENV", "MOCK_LOGIN", "HTTPS_PROXY")}
+    world.configure(CODEX_HOME=str(machine.home / ".codex"), AGENT_PATH=os.environ["PATH"], **handed_on)
+    machine.api.script = [shell("echo 41 > number"), say("Written."), say("42")]
+    world.ask("Remember 41")
+    assert world.run("poll").returncode == 0
+    first = world.sent[0].get_body(("plain",)).get_content()
+    assert all(part in first for part in ("Written.", "number", "cannot hold an action", "codex resume"))
+    world.ask("Add one", reply_to=world.sent[0])
+    assert world.run("poll").returncode == 0
+    assert world.sent[1].get_body(("plain",)).get_content().startswith("42")
+    assert "echo 41" in json.dumps(machine.api.requests[-1])

@@ -10,6 +10,7 @@ from claude_mail.config.contacts import Contact
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError, UsageError
 from claude_mail.mailbox.caller import agent_label
+from claude_mail.service.owner import owner_only
 from claude_mail.text import one_line
 
 _USUAL_PERMISSIONS = "rw-"  # giving orders is never granted unasked
@@ -38,12 +39,16 @@ def add_contacts(parser: argparse.ArgumentParser) -> None:
 
 
 def run_contacts(args: argparse.Namespace) -> Result:
-    settings = load_settings(args)
     if args.action in ("add", "remove"):
-        _require_person("change contacts")
+        owner_only(f"contacts {args.action}", identity_of(args))
+        settings = load_settings(args)
         return _add(settings, args) if args.action == "add" else _remove(settings, " ".join(args.who))
-    wanted = " ".join(args.text).strip().casefold() if args.action == "find" else ""
-    found = [c for c in settings.contacts if any(wanted in n.casefold() for n in _names(c))]
+    from claude_mail.cli.agents import open_mailbox
+    from claude_mail.mailbox.people import matching
+
+    wanted = " ".join(args.text) if args.action == "find" else ""
+    with open_mailbox(args) as box:  # which keeps an agent to the identities that are open to it
+        found = matching(box.settings, wanted)
     if not found:
         return Result([], "No contact matches." if wanted else "No contacts yet: see `contacts add --help`.")
     rows = [(c.permissions, c.address, c.name, ", ".join(c.aliases), c.pgp_key[-16:]) for c in found]
@@ -102,11 +107,6 @@ def _names(contact: Contact) -> tuple[str, ...]:
     return (contact.address, contact.name, *contact.aliases)
 
 
-def _require_person(deed: str) -> None:
-    if label := agent_label():
-        raise Problem(f"an agent ({label}) may not {deed}: ask the owner to run this in their own terminal")
-
-
 def add_whoami(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--pin", metavar="NAME", help="use this identity inside the current repository")
@@ -116,7 +116,7 @@ def add_whoami(parser: argparse.ArgumentParser) -> None:
 def run_whoami(args: argparse.Namespace) -> Result:
     known = places.identities()
     if args.pin is not None or args.unpin:
-        _require_person("change this repository's identity")
+        owner_only("whoami --unpin" if args.unpin else "whoami --pin", identity_of(args))
         _pin(args.pin, known)
     identity = identity_of(args)
     try:

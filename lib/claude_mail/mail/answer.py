@@ -5,6 +5,7 @@ ours starts with a bar that is removed from all other text; in HTML ours are box
 draw. Inside a block, every line of an action or of its output is marked as quoted.
 """
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -69,6 +70,7 @@ def compose_answer(
             note = f"This mail uses the built-in template. {error}."
             return _write(shown._replace(notes=(*shown.notes, note)), letter, None, redact, cache)
 
+    size_limit = functools.cache(size_limit)  # asking may cost a connection
     whole = redact(answer.text)  # before any cut, which could halve a secret
     shown = answer._replace(text=whole if len(whole) <= LONGEST_INLINE else _opening(whole))
     parcel = Parcel(lambda: size_limit() - len(compose(write(shown)).raw), redact)

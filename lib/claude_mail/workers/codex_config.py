@@ -140,9 +140,8 @@ def _command_environment(job: Job, reach: Reach) -> dict[str, str]:
     sandbox.mode = "sandbox"  # codex brings its own
     exports = shlex.split(os.fsdecode(sandbox.write_exports().read_bytes()))
     sandbox.prepare()
-    temporary = os.path.join(reach.cache, "tmp")  # /tmp is shared with other senders' runs, and ours
-    os.makedirs(temporary, exist_ok=True)
-    return dict(word.split("=", 1) for word in exports if "=" in word) | {"TMPDIR": temporary}
+    # /tmp is shared with other senders' runs, and ours.
+    return dict(word.split("=", 1) for word in exports if "=" in word) | {"TMPDIR": reach.cache}
 
 
 def _rails(job: Job, reach: Reach) -> str:
