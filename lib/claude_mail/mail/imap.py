@@ -167,7 +167,7 @@ class Imap:
     def has_news(self) -> bool:
         """Whether mail came, or flags changed, since the last `unseen`."""
         with self.talking():
-            if not self._fresh:
+            if not self._fresh and not self._heard_news():
                 self.client._imap.noop()  # SEARCH alone misses a mail that was just delivered
         self._fresh = False
         return self._heard_news()
@@ -257,7 +257,6 @@ class Imap:
             if not self._heard_news() and not self._has_unread_bytes():
                 select.select([self.client.socket(), wake], [], [], seconds)
             self.client.idle_done()
-        self._fresh = True
 
     def _has_unread_bytes(self) -> bool:
         """News that came with the server's go-ahead is in a buffer by now, where select cannot see it."""

@@ -21,6 +21,7 @@ class Inbox:
         self._journal = journal
         self._imap: Imap | None = None
         self._searched = 0.0
+        self._patience = 1
 
     def __enter__(self) -> "Inbox":
         return self
@@ -63,9 +64,11 @@ class Inbox:
                 new.remove(uid)
         return sorted(new)
 
-    def wait(self, wake: int, idle: bool, seconds: float) -> None:
+    def wait(self, wake: int, idle: bool, busy: bool) -> None:
         """Until there may be new mail, or `wake` can be read."""
         if idle and self.imap.can_idle():
-            self.imap.idle(wake, seconds)
+            # Some servers never announce a mail that came just before IDLE, so look again soon after work.
+            self._patience = LISTEN_EVERY if busy else min(self._patience * 2, SEARCH_EVERY)
+            self.imap.idle(wake, self._patience)
         else:
             select.select([wake], [], [], LISTEN_EVERY)

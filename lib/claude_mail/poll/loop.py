@@ -29,7 +29,6 @@ class Terminated(BaseException):
 
 
 def poll(settings: Settings) -> Summary:
-    settings.require_locks()
     try:
         with _signals_raise():
             return _locked_pass(settings, stay=False)
@@ -39,13 +38,11 @@ def poll(settings: Settings) -> Summary:
 
 def watch(settings: Settings) -> None:
     """A pass that stays ends only to be made anew: its journal was lost, or its mailbox changed."""
-    settings.require_locks()
     try:
         with _signals_raise(), lock.held(settings, lock.WATCH) as alone:
             if not alone:
                 log.info("another watch is already running")
             while alone:
-                log.info("watching %s for mail to %s", settings.folder, settings.address)
                 if problem := _locked_pass(settings, stay=True).problem:
                     raise problem
                 time.sleep(1)
@@ -55,11 +52,15 @@ def watch(settings: Settings) -> None:
 
 
 def _locked_pass(settings: Settings, stay: bool) -> Summary:
+    settings.require_locks()
+    _ = settings.smtp  # a mistake there must show before any mail is touched
     with lock.held(settings, wait=stay) as ours:
         if not ours:
             return Summary({}, skipped=True)
         lock.beat(settings)
         logs.to_file(settings.state_dir)
+        if stay:
+            log.info("watching %s for mail to %s", settings.folder, settings.address)
         try:
             return _pass(settings, stay)
         except Damaged as damage:

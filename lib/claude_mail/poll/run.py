@@ -51,7 +51,7 @@ class Run(Supervisor):
                     self.spans.append([self.store.take()])
                 except Problem as problem:
                     self._no_checkpoint = f"no checkpoint can be taken: {problem}"
-                    self.notes.append(f"Edits and commands wait for a go, because {self._no_checkpoint}.")
+                    self.notes.append(f"Nothing may be changed unasked, because {self._no_checkpoint}.")
                 else:
                     self.request.update(spans=json.dumps(self.spans))
             return self._no_checkpoint

@@ -9,7 +9,7 @@ from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.journal import Damaged, Journal
 from claude_mail.poll import lock, settle, trouble, words
-from claude_mail.poll.inbox import SEARCH_EVERY, Inbox
+from claude_mail.poll.inbox import Inbox
 from claude_mail.poll.intake import Intake
 from claude_mail.poll.office import Office
 from claude_mail.poll.prune import prune
@@ -42,7 +42,7 @@ class Shift:
                     problem, self._failures = None, 0
                     if quiet and self._over():
                         break
-                    inbox.wait(office.bell, self.stay, SEARCH_EVERY if self._idle() else 5)
+                    inbox.wait(office.bell, idle=self.stay, busy=not quiet)
                 except Damaged:
                     raise
                 except (Problem, OSError) as error:
