@@ -49,6 +49,9 @@ def test_forward_prefixes(subject):
         f"Hi,\n\n{GMAIL}\nyes\n> And the cache?\nno\n> Anything else?",
         f"Why does this fail?\n\n{GMAIL}\n\n>>> 1 / 0",
         "Hi,\n\n" + GMAIL.replace("wrote:", "wrote:\nTyped in the gap"),
+        f"Hello Claude,\n\n{OUTLOOK}\n\nThe second one.",
+        f"Sent from my iPhone\n\n{OUTLOOK}",
+        "Two things.\n\nOn 1/4/27, 9:05 AM, Claude wrote:\n\n    Which one?\n\nThe second one.",
         "What does this mean?\n\n> error: linker not found",
         "Try this:\n\n>>> import this\n>>> 1 + 1",
         "The customer wrote:\n> Please refund me",
@@ -98,6 +101,17 @@ def test_a_mail_pasted_above_our_quote_is_kept(pasted, history):
 )
 def test_a_footer_below_the_quote_stays_and_the_quote_goes(footer):
     assert strip_history(f"Add a test.\n\n{GMAIL}\n\n{footer}", SUBJECT) == f"Add a test.\n\n{footer}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{GMAIL}\n\nDeal with it.\n\n{OTHER}",
+        f"From our other thread.\n\n---------- Forwarded message ---------\n{OUTLOOK.lstrip('_')}",
+    ],
+)
+def test_our_address_does_not_make_history_of_what_was_brought(text):
+    assert strip_history(text, SUBJECT, BOT) == text
 
 
 def test_an_opener_that_is_run_into_the_last_line():

@@ -36,6 +36,7 @@ ATTRIBUTIONS = [
     f"{WHO} writes:",
     f"{BOT} wrote:",
     "Claude wrote:",
+    f"claude mail <{BOT}> wrote:",
     "Claude wrote on 04/01/2027 09:05:",
     f"Claude/Acme <{BOT}> wrote on 01/04/2027 09:05:00 AM:",
     f"* {WHO} [2027-01-04 09:05]:",
@@ -144,6 +145,8 @@ HISTORIES = [
     marked(f"{_block(_OUTLOOK[0])}\n\n{ANSWER}"),
     marked(f"-----Original Message-----\n{_block(_OUTLOOK[0])}\n\n{ANSWER}"),
     f"----- Original Message -----\n{marked()}",
+    f"-----Original Message-----\n\n{ANSWER}",
+    f"On 1/4/27, 9:05 AM, {WHO} wrote:\n\n{marked().replace('>', '   ')}",
 ]
 GMAIL = HISTORIES[0]
 OUTLOOK = f"{'_' * 32}\n{_block(_OUTLOOK[0])}\n\n{ANSWER}"

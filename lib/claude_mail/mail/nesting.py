@@ -14,7 +14,8 @@ MAX_ATTRIBUTES = 2_000
 RENAMED = "x-"
 _HARMLESS_TAGS = 1_500
 _FENCE_EVERY = 256
-_REOPENED = "a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u"
+# The tags that get reopened, and the page's own `</object>`, which would close a fence of ours.
+_MADE_INERT = "a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u|object"
 _NOT_NESTED = "area|base|body|br|col|dd|dt|hr|html|img|input|li|link|meta|option|p|tbody|td|th|tr|wbr"
 _TAG = r"""<(/?)([a-zA-Z][^\s/>]*+)((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>=]++|=)*+)>?"""
 
@@ -24,7 +25,7 @@ def bounded(html: str) -> str:
     tags = html.count("<")
     if tags > MAX_TAGS:
         raise Unreadable(f"its HTML has over {MAX_TAGS:,} tags; send it as plain text or as an attachment")
-    reopened = _REOPENED.split("|") if tags > _HARMLESS_TAGS else []
+    inert = _MADE_INERT.split("|") if tags > _HARMLESS_TAGS else []
     not_nested = set(_NOT_NESTED.split("|"))
     stack: list[str] = []
     opened: Counter[str] = Counter()
@@ -35,7 +36,7 @@ def bounded(html: str) -> str:
             raise Unreadable(
                 f"an HTML tag in it has over {MAX_ATTRIBUTES:,} attributes; send it as plain text"
             )
-        text = f"<{closing}{RENAMED}{name}{attributes}>" if name in reopened else tag[0]
+        text = f"<{closing}{RENAMED}{name}{attributes}>" if name in inert else tag[0]
         if name in not_nested:
             return text
         if not closing:

@@ -21,6 +21,7 @@ _DATE = r"(?<!\d)(?:(?:19|20|25)\d\d(?!\d)|\d\d?[./-]\d\d?[./-]\d\d)"
 _STARTS_DATED = rf"[-\s]*(?:(?:{phrases.ON}) ?(?:\S+ ){{0,4}}?|[^\s.,]+[.,]+ (?:\S+ )?|\w{{2,4}} )?\d"
 _COLONS = (":", "：")
 _FRAMED = r"[-‐—_=*]{2,}+ ?[^\W\d].{1,60}?[-‐—_=*]{2,}"
+_PASTED_SOURCE = r"(?:Received|Return-Path|Delivered-To): |From [0-9a-f]{40} "  # raw headers, or a patch
 _LABEL = r"\*{0,2}([^\W\d][^:：*<>@|]{0,24}?)\*{0,2} ?[:：](?!//)\*{0,2}(.*)"
 
 
@@ -48,9 +49,7 @@ def announces_forward(lines: Sequence[str], at: int) -> bool:
     line = lines[at]
     if len(line) > LONGEST:
         return False
-    if re.match(
-        r"(?:Received|Return-Path|Delivered-To): |From [0-9a-f]{40} ", line
-    ):  # pasted source, or a patch
+    if re.match(_PASTED_SOURCE, line):
         return True
     framed = re.match(_FRAMED, line)
     if framed and re.search(phrases.FORWARDED, framed[0].lower()):
@@ -128,7 +127,8 @@ def _attribution(text: str, end: int) -> Opener | None:
         return Opener(end, text, sure=date and time)
     # Otherwise the author comes first, and a sentence of the sender's must not pass for a name.
     author = re.split(r"[<(\[]|(?<!\S)[^\s@]+@", text[: verb.start()] if verb else text, maxsplit=1)[0]
-    if (wrote or (colon and address and date)) and (_is_name(author) or (address and not author)):
+    nickname = address and author == author.lower() and author.count(" ") < 3 and ("<" in text or not author)
+    if (wrote or (colon and address and date)) and (nickname or _is_name(author)):
         sure = wrote and (facts > 1 or (address and "<" in text) or text.startswith("----"))
         return Opener(end, text, sure, dated=date)
     return None
@@ -181,7 +181,8 @@ def _banner(lines: Sequence[str], at: int, subject: str) -> Opener | None:
     near = " ".join(text[:LONGEST] for text in lines[at : below + 5])
     quoted = below < len(lines) and lines[below].startswith(">")
     labelled = re.search(rf"(?:^|[-| ])(?:{phrases.FROM}) ?[:：|]", near.lower())
-    return Opener(at + 1, near, sure=True) if quoted or labelled or _is_timed(near) else None
+    usual = line.startswith("-----") and re.search("messag|mensa|nachricht|bericht", title[0].lower())
+    return Opener(at + 1, near, sure=True) if quoted or labelled or usual or _is_timed(near) else None
 
 
 def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Opener | None:
@@ -208,7 +209,7 @@ def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Op
     first, second, *_ = fields.values()
     author, title = value(phrases.FROM), value(phrases.SUBJECT)
     timed = any(map(_is_timed, fields.values()))
-    ours = bool(subject) and any(topic(text) == topic(subject) for text in fields.values())
+    ours = bool(subject) and any(_topic(text) == _topic(subject) for text in fields.values())
     if author is None:  # an unknown language: only Outlook's own marks will do
         marked = ours or "mailto:" in first or banner.startswith("_" * 20) or _is_original(banner)
         return Opener(end, first, sure=True) if len(fields) > 2 and _is_timed(second) and marked else None
@@ -224,6 +225,6 @@ def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Op
     return Opener(end, author, sure=True) if enough else None
 
 
-def topic(subject: str) -> str:
+def _topic(subject: str) -> str:
     """A subject without its "Re:" and tags."""
     return " ".join(re.sub(r"\[[^\[\]]*\]|\b\w{1,7} ?[:：]", " ", subject[:LONGEST]).lower().split())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from claude_mail.mail import openers, phrases
 from claude_mail.mail.reading import ATTACHED_MESSAGE
-from claude_mail.mail.signatures import is_afterthought, is_footer, tidy
+from claude_mail.mail.signatures import is_afterthought, is_device_line, is_footer, tidy
 
 MAX_LINES = 500_000  # a longer text is kept whole
 MAX_UNQUOTED_LINES = 10_000  # history is not looked for below this many
@@ -111,6 +111,8 @@ class _Scan:
                 body = openers.next_text(lines, body + 1)
             if body < len(lines) and lines[body].startswith((">", "|") if not opener.sure else ">"):
                 return _Quote(at, self._after_marked(body), True, opener)
+            if opener.sure and opener.dated and (end := self._after_indented(at, body)) > body:
+                return _Quote(at, end, True, opener)
             return _Quote(at, opener.end, False, opener) if opener.sure else None
         if not lines[at].startswith(">"):
             return None
@@ -133,6 +135,13 @@ class _Scan:
             end = at + 1
         return end
 
+    def _after_indented(self, at: int, body: int) -> int:
+        """Outlook for Mac marks a plain-text quote by indenting it under the attribution."""
+        if self.raw[at][0].isspace() or not re.match(r" {4}\S|\t", "".join(self.raw[body : body + 1])):
+            return body
+        flush = (n for n in range(body, len(self.lines)) if self.lines[n] and not self.raw[n][0].isspace())
+        return next(flush, len(self.lines))
+
     def _is_overflow(self, at: int) -> bool:
         """The rest of a full quoted line, which a client wrapped in mid-sentence and left unmarked."""
         before, line, after = [*self.lines[at - 1 : at + 2], ""][:3]
@@ -148,22 +157,37 @@ class _Scan:
 
     def history(self, bot: str) -> tuple[int, int]:
         lines, nothing = self.lines, (len(self.lines), len(self.lines))
+        forwarded = openers.next_text(lines, self.forward + 1)
+        ours = [q for q in self.quotes if bot and bot in q.opener.author.lower() and q.start != forwarded]
         # Whatever is quoted above a quote of ours was pasted there.
-        ours = [quote.start for quote in self.quotes if bot and bot in quote.opener.author.lower()]
-        quotes = [q for q in self.quotes if (q.start >= ours[0] if ours else q.start < self.forward)]
+        quotes = [q for q in self.quotes if (q.start >= ours[0].start if ours else q.start < self.forward)]
         if not quotes:
             return nothing
         last = next((number for number, quote in enumerate(quotes) if not quote.marked), len(quotes) - 1)
-        start, end, marked, opener = quotes[last]
-        if not marked:
-            if opener.dated and self._typed_over_marks(end, quotes[last + 1 : last + 2]):
-                return nothing
-            pointer = phrases.ANSWERS_INSIDE if ours else f"{phrases.ANSWERS_INSIDE}|{phrases.ABOUT_PASTED}"
-            if self.by_prose and re.search(pointer, "\n".join(lines[max(0, start - 20) : start]).lower()):
-                return nothing
-            end = len(lines)
+        first = quotes[last]
         for quote in reversed(quotes[:last]):
-            if openers.next_text(lines, quote.end) < start or not (quote.opener.dated or quote.opener.sure):
+            vague = not (quote.opener.dated or quote.opener.sure)
+            if vague or openers.next_text(lines, quote.end) < first.start:
                 break
-            start = quote.start
-        return start, end
+            first = quote
+        if ours and first not in ours:  # pasted below ours
+            return nothing
+        if quotes[last].marked:
+            return first.start, quotes[last].end
+        if quotes[last].opener.dated and self._typed_over_marks(
+            quotes[last].end, quotes[last + 1 : last + 2]
+        ):
+            return nothing
+        return (
+            nothing
+            if self.by_prose and self._points_into(first.start, bool(ours))
+            else (first.start, len(lines))
+        )
+
+    def _points_into(self, start: int, ours: bool) -> bool:
+        """Whether the text above an unmarked quote suggests that the message itself is inside it."""
+        said = "\n".join(self.lines[max(0, start - 20) : start]).strip()
+        if start <= 20 and "\n" not in said and (said.endswith(",") or is_device_line(said)):
+            return True
+        pointer = phrases.ANSWERS_INSIDE if ours else f"{phrases.ANSWERS_INSIDE}|{phrases.ABOUT_PASTED}"
+        return bool(re.search(pointer, said.lower()))
