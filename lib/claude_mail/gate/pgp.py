@@ -1,15 +1,22 @@
 """Detached OpenPGP signatures, by gpg, under one pinned key from the keyring in $GNUPGHOME.
 
-No key is ever taken from a mail or a keyserver. Without gpg, both functions raise `NoGpg`.
+No key is ever taken from a mail or a keyserver. If gpg is missing or hangs, `NoGpg` is raised.
 """
 
+import os
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from claude_mail.errors import Problem
 from claude_mail.mail.headers import Head
 
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
 MAX_SIGNATURE_BYTES = 64 * 1024
+VERIFY_TIMEOUT = 15.0  # gpg waits for ever on a stale lock
+SIGN_TIMEOUT = 180.0  # time to type a passphrase, or to find a hardware key
 # gpg.conf may ask for keys to be fetched or imported. The pinned fingerprint replaces the web of trust.
 _VERIFY_OPTIONS = ["--no-options", "--no-auto-key-retrieve", "--trust-model", "always"]
 _FAULTS = {
@@ -40,26 +47,34 @@ def verify(data: bytes, signature: bytes, fingerprint: str) -> Signature:
     with tempfile.NamedTemporaryFile(suffix=".sig") as file:
         file.write(signature)
         file.flush()
-        result = _gpg(_VERIFY_OPTIONS).verify_data(file.name, data)
-    said = re.findall(r"(?m)^\[GNUPG:\] (\w+)", result.stderr)
+        options = [*_VERIFY_OPTIONS, "--status-fd", "1", "--verify", file.name, "-"]
+        done = _gpg(options, data, VERIFY_TIMEOUT)
+    # The status lines have stdout to themselves: on stderr, gpg quotes what the signer wrote.
+    lines = [line.decode(errors="replace").split(" ")[1:] for line in done.stdout.split(b"\n")]
+    said = [line[0] for line in lines if line]
     if fault := next((fault for word, fault in _FAULTS.items() if word in said), ""):
         return Signature(False, problem=fault.format(key=fingerprint))
-    # Of several signatures, python-gnupg reports a mixture.
-    if not result.valid or result.returncode or said.count("VALIDSIG") != 1:
+    if done.returncode or said.count("GOODSIG") != 1 or said.count("VALIDSIG") != 1:
         return Signature(False, problem="gpg does not find exactly one good detached signature")
-    if fingerprint not in (result.pubkey_fingerprint, result.fingerprint):
-        return Signature(False, problem=f"it is signed by {result.pubkey_fingerprint}, not by {fingerprint}")
-    return Signature(True, float(result.sig_timestamp))
+    valid = next(line for line in lines if line[:1] == ["VALIDSIG"])  # its fields: GnuPG's doc/DETAILS
+    subkey, time, primary = valid[1], valid[3], valid[10]
+    if fingerprint not in (primary, subkey):
+        return Signature(False, problem=f"it is signed by {primary}, not by {fingerprint}")
+    return Signature(True, float(time))
 
 
 def sign(data: bytes, fingerprint: str) -> bytes:
     """An armoured detached signature. gpg's own agent asks for the passphrase."""
-    # Not `keyid`: that is --default-key, with which gpg takes another key if this one is missing.
-    result = _gpg(["--local-user", fingerprint]).sign(data, detach=True, clearsign=False)
-    if not result:
-        cause = next(iter(re.findall(r"(?m)^gpg: (.*)", result.stderr)[-1:]), "no reason given")
+    # Not --default-key, with which gpg takes another key if this one is missing.
+    options = ["--local-user", fingerprint, "--armor", "--detach-sign", "--output", "-"]
+    if os.isatty(2):  # where to ask, since its stdin is ours
+        options = ["--ttyname", os.ttyname(2), *options]
+    done = _gpg(options, data, SIGN_TIMEOUT)
+    if done.returncode:
+        complaints = re.findall(r"(?m)^gpg: (.*)", done.stderr.decode(errors="replace"))
+        cause = complaints[-1] if complaints else "no reason given"
         raise Problem(f"gpg cannot sign with {fingerprint} ({cause}): see `gpg --list-secret-keys`")
-    return bytes(result.data)
+    return done.stdout
 
 
 def signed_parts(head: Head, raw: bytes) -> tuple[bytes, bytes] | None:
@@ -92,13 +107,13 @@ def _decoded(label: Head, data: bytes) -> bytes:
     return binascii.a2b_qp(data) if encoding == "quoted-printable" else data
 
 
-def _gpg(options: list[str]) -> Any:
-    import logging
+def _gpg(options: Sequence[str], data: bytes, timeout: float) -> "CompletedProcess[bytes]":
+    import subprocess
 
-    import gnupg
-
-    logging.getLogger("gnupg").disabled = True  # it warns of each bad signature, which we report ourselves
     try:
-        return gnupg.GPG(options=options)
-    except (OSError, ValueError):
+        argv = ["gpg", "--batch", "--no-tty", *options]
+        return subprocess.run(argv, input=data, capture_output=True, timeout=timeout, check=False)
+    except subprocess.TimeoutExpired:
+        raise NoGpg(f"gpg gave no answer in {timeout:g} s: see whether `gpg --list-keys` does") from None
+    except OSError:
         raise NoGpg("gpg cannot be run: install GnuPG, and check that it is on PATH") from None
