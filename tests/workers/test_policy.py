@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import claude_mail
-from claude_mail.workers import gated, policy, reach, sandbox, shell
+from claude_mail.workers import gated, policy, rails, reach, sandbox, shell
 from support.rig import GUEST, PASSWORD, Recorder, write
 
 one_rig = settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
@@ -217,6 +217,19 @@ def test_the_list_has_no_repeats_and_an_end(rig):
     rules = make(rig)
     kinds = [rules.decide("Bash", {"command": f"rm {n // 2}"}).kind for n in range(2 * policy.MAX_HELD + 1)]
     assert (len(rules.held), kinds[-2:]) == (policy.MAX_HELD, ["held", "denied"])
+
+
+def test_a_desks_links_may_lead_to_documents_but_not_to_secrets(rig):
+    desk = write(rig.config / "desks/help/desk.toml", 'kind = "answer"\nsenders = ["*"]').parent
+    (desk / "knowledge").symlink_to(write(rig.workspace / "docs/faq.md").parent)
+    (desk / "persona.md").symlink_to(write(rig.home / ".ssh/key", "CANARY"))
+    (desk / "skills").symlink_to(rig.home)
+    decide = make(rig, desk="help").decide
+    paths = ("knowledge/faq.md", "persona.md", "skills/.ssh/key")
+    assert [decide("Read", {"file_path": path}).kind for path in paths] == ["allowed", "denied", "denied"]
+    told = rails.text(rig.job(desk="help"), "sandbox")
+    assert "faq.md" in told
+    assert "CANARY" not in told
 
 
 def test_a_mac_ignores_letter_case(rig, monkeypatch):

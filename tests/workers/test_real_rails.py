@@ -136,7 +136,7 @@ def test_a_guest_reads_nothing_else_of_the_home_folder(rig, api):
 
 def test_nothing_is_written_outside_or_to_our_settings(rig, api):
     rig.config = rig.workspace
-    repo, _ = rig.repository()
+    repo, _ = rig.repository("clients/api")
     job = rig.job()
     never = [
         rig.config / name for name in ("contacts.toml", "desks/new/desk.toml", "commands/x.yaml", "mcp.json")

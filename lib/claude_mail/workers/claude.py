@@ -54,6 +54,8 @@ def probe(settings: Settings) -> Probe:
     found = re.search(rb"\d+\.\d+\.\d+", process.ask([path, "--version"], env, 30).stdout)
     version = found[0].decode() if found else ""
     old = endings.too_old(version)  # and would take `auth status` for a prompt
+    if not old and endings.too_old(version, endings.TESTED):  # it may still lack our newest option
+        old = b"--system-prompt-snapshot" not in process.ask([path, "--help"], env, 30).stdout
     logged_in = not old and not process.ask([path, "auth", "status"], env, 30).code
     return Probe(path, version, old, logged_in, sandbox.trial(settings))
 
@@ -183,6 +185,9 @@ class _Run:
         ]
         # Listed, another desk's workspace is a mount, which cannot be swapped for a link to somewhere else.
         nested = filter(reach.writable, {str(desk.workspace) for desk in settings.desks} - {reach.workspace})
+        # claude guards these by itself only near the top of the workspace.
+        gits = [real(git) for folder in reach.projects if os.path.isdir(git := f"{folder}/.git")]
+        git_files = [f"{git}/{name}" for git in gits for name in ("hooks", "config")]
         program = real(self._program)  # commands start through it
         return asking | {
             "sandbox": {
@@ -196,7 +201,7 @@ class _Run:
                     "denyRead": reach.hidden,
                     "allowRead": reach.shown + [program] * (not reach.readable(program)),
                     "allowWrite": [reach.outbox, reach.cache, *nested],
-                    "denyWrite": reach.fixed,
+                    "denyWrite": reach.fixed + git_files,
                 },
             }
         }

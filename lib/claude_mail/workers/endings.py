@@ -7,10 +7,8 @@ from typing import Any
 from claude_mail.workers.job import Ending
 
 OLDEST = (2, 1, 248)  # before it, `@file` in a mail is inlined with no permission check
-TOO_OLD = (
-    f"claude is too old to enforce the rails: it has to be {'.'.join(map(str, OLDEST))} or later. "
-    "Run `claude update` on that machine."
-)
+TESTED = (2, 1, 358)
+TOO_OLD = "claude is too old to enforce the rails. Run `claude update` on that machine."
 _LOG_IN = (
     "claude is logged out. On that machine, run `claude` and /login, "
     "or put a token from `claude setup-token` in CLAUDE_CODE_OAUTH_TOKEN."
@@ -21,9 +19,9 @@ _NO_NETWORK = (
 )
 
 
-def too_old(version: str) -> bool:
+def too_old(version: str, least: tuple[int, ...] = OLDEST) -> bool:
     found = re.search(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", version)
-    return found is not None and tuple(map(int, found.groups())) < OLDEST
+    return found is not None and tuple(map(int, found.groups())) < least
 
 
 def failed(result: dict[str, Any]) -> bool:

@@ -36,19 +36,21 @@ def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> st
         parts.append(f"# Your folders\n\nWorkspace: {reach.workspace}\nOutbox: {reach.outbox}")
         parts += _guides(reach)
     if desk.folder:
-        parts += _desk(desk.folder)
+        parts += _desk(desk.folder, reach)
     return settings.redact("\n\n".join(filter(None, map(str.strip, [*parts, extra]))))
 
 
-def _desk(folder: Path) -> Iterator[str]:
-    if persona := _start_of(folder / "persona.md"):
+def _desk(folder: Path, reach: Reach) -> Iterator[str]:
+    if reach.readable(real(folder / "persona.md")) and (persona := _start_of(folder / "persona.md")):
         yield f"# Your persona\n\n{persona}"
     titles = {
         "knowledge": "# Your knowledge\n\nRead those of these files that bear on the mail.",
         "skills": "# Your skills\n\nEach of these files says how to do one job. Read it before that job.",
     }
     for part, title in titles.items():
-        files = (path for path in (folder / part).rglob("[!.]*") if path.is_file())
+        files = (
+            path for path in (folder / part).rglob("[!.]*") if path.is_file() and reach.readable(real(path))
+        )
         if names := sorted(map(str, islice(files, MAX_LISTED + 1))):
             more = [f"There are more: search {folder / part}."] * (len(names) > MAX_LISTED)
             yield "\n".join([title, *names[:MAX_LISTED], *more])
@@ -57,7 +59,7 @@ def _desk(folder: Path) -> Iterator[str]:
 def _guides(reach: Reach) -> Iterator[str]:
     """Each repository's CLAUDE.md. claude's own loader would follow links and `@` imports to any file."""
     room = MAX_QUOTED
-    for folder in _projects(reach.workspace):
+    for folder in reach.projects:
         for guide in (f"{folder}/CLAUDE.md", f"{folder}/.claude/CLAUDE.md"):
             if os.path.isfile(guide) and reach.readable(real(guide)):
                 content = _start_of(Path(guide))
@@ -65,24 +67,6 @@ def _guides(reach: Reach) -> Iterator[str]:
                     content = "Read this file before you work there."
                 room -= len(content)
                 yield f"# {guide}\n\nFor work in {folder}:\n\n{content}"
-
-
-def _projects(workspace: str) -> Iterator[str]:
-    """The workspace and the folders in it, and theirs where those are not repositories."""
-    yield workspace
-    first = _subfolders(workspace)
-    yield from first
-    groups = (folder for folder in first if not os.path.exists(f"{folder}/.git"))
-    yield from islice((folder for group in groups for folder in _subfolders(group)), MAX_LISTED)
-
-
-def _subfolders(folder: str) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            folders = (entry for entry in islice(entries, 5 * MAX_LISTED) if entry.is_dir())
-            return sorted(e.path for e in folders if e.name[0] != "." and e.name != "node_modules")
-    except OSError:
-        return []
 
 
 def _start_of(file: Path) -> str:

@@ -7,8 +7,10 @@ import hashlib
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
@@ -34,6 +36,7 @@ _RUN_AT_LOGIN = (
 _KERNEL = ("/proc", "/sys", "/dev")  # /proc holds our environment; the sandbox mounts its own three
 _LIBRARY = Path(__file__).resolve().parents[2]
 _CHECKOUT = _LIBRARY.parent  # if we run from one
+_MAX_FOLDERS = 200  # every run pays for looking at them
 _DESK_PARTS = ("persona.md", "knowledge", "skills")
 
 
@@ -52,12 +55,24 @@ def _key(path: str) -> str:
     return unicodedata.normalize("NFD", path).casefold() if sys.platform == "darwin" else path
 
 
-def _allows(rules: Mapping[str, bool], path: str) -> bool:
-    matching = [(len(_key(place)), not allowed) for place, allowed in rules.items() if inside(path, place)]
-    return bool(matching) and not max(matching)[1]
+class _Rules:
+    def __init__(self, rules: Mapping[str, bool]) -> None:
+        self._rules = {_key(place): (place, allowed) for place, allowed in rules.items()}
+
+    def nearest(self, path: str) -> tuple[str, bool]:
+        key = _key(path)
+        while key and key not in self._rules:
+            key = key.rpartition("/")[0]
+        return self._rules.get(key or "/", ("/", False))
+
+    def allow(self, path: str) -> bool:
+        return self.nearest(path)[1]
+
+    def places(self, allowed: bool) -> list[str]:
+        return [place for place, rule in self._rules.values() if rule == allowed]
 
 
-def _rules(paths: Iterable[str | Path], allowed: bool) -> dict[str, bool]:
+def _each(paths: Iterable[str | Path], allowed: bool) -> dict[str, bool]:
     return dict.fromkeys(map(real, paths), allowed)
 
 
@@ -70,40 +85,39 @@ class Reach:
         self.cache = real(settings.state_dir / "caches" / name)
         self.shell_files = real(job.scratch / "shell")
         self.private = tuple(_private(settings, self.home))
-        own = [job.files, *(desk.folder / part for part in _DESK_PARTS if desk.folder)]
-        own = [path for path in own if real(path) not in self.private]
+        own = [job.files, *self._desk_parts(desk.folder)] if desk.folder else [job.files]
         if desk.kind == "answer":
-            self._read = _rules(self.private, False) | _rules(own, True)
-            self._write: dict[str, bool] = {}
+            self._read, self._write = _Rules(_each(self.private, False) | _each(own, True)), _Rules({})
             return
 
         tools = [path for name in TOOLCHAINS if os.path.exists(path := f"{self.home}/{name}")]
-        opened = [
-            path for path in _rules([*tools, *settings.sandbox_read], True) if not self.is_private(path)
-        ]
-        self._read = (
+        opened = [path for path in _each([*tools, *settings.sandbox_read], True) if not self.is_private(path)]
+        self._read = _Rules(
             {"/": True, self.home: job.by_owner}
             | dict.fromkeys(self._hidden_in_home(), False)
             | dict.fromkeys([*opened, self.workspace], True)
             | dict.fromkeys((*_KERNEL, *self.private), False)
-            | _rules([*own, self.cache, self.shell_files], True)
+            | _each([*own, self.cache, self.shell_files], True)
         )
         self._ours = {*self.private, *map(real, _our_code(settings))}
         fixed = process.environment(settings)["PATH"].split(":")  # we run git and claude from these
         fixed += [f"{self.home}/{name}" for name in _RUN_AT_LOGIN if inside(self.home, self.workspace)]
-        self._write = (
-            _rules([*fixed, *(path for path, read in self._read.items() if not read)], False)
+        self._write = _Rules(
+            _each(fixed, False)
+            | dict.fromkeys(self._read.places(False), False)
             | {self.workspace: True}
             | dict.fromkeys(self._ours, False)
             | {self.outbox: True, self.cache: True}
         )
 
     def readable(self, path: str) -> bool:
-        return _allows(self._read, path) and not self._is_dotfile(path)
+        place, allowed = self._read.nearest(path)
+        new_dotfile = place == self.home and _key(path).startswith(_key(f"{self.home}/."))
+        return allowed and not new_dotfile
 
     def writable(self, path: str) -> bool:
         """Without asking."""
-        return _allows(self._write, path) and self.readable(path)
+        return self._write.allow(path) and self.readable(path)
 
     def never_writable(self, path: str) -> bool:
         """Not even after a go. An edit shows the lines around it, so what is unreadable is among these."""
@@ -115,39 +129,57 @@ class Reach:
 
     def searchable(self, folder: str) -> bool:
         """Whether everything below it may be read. Searches follow no links."""
-        closed = (place for place, read in self._read.items() if not read)
-        return self.readable(folder) and not any(inside(place, folder) for place in closed)
+        return self.readable(folder) and not any(inside(place, folder) for place in self._read.places(False))
 
-    @property
+    @cached_property
     def hidden(self) -> list[str]:
         """The places at which reading stops."""
-        closed = [place for place, read in self._read.items() if not read and place not in _KERNEL]
+        closed = [place for place in self._read.places(False) if place not in _KERNEL]
         return [place for place in closed if self.readable(os.path.dirname(place))]
 
-    @property
+    @cached_property
     def shown(self) -> list[str]:
         """The places below those at which it is allowed again."""
-        opened = [place for place, read in self._read.items() if read]
-        return [place for place in opened if not self.readable(os.path.dirname(place))]
+        return [place for place in self._read.places(True) if not self.readable(os.path.dirname(place))]
 
-    @property
+    @cached_property
     def fixed(self) -> list[str]:
         """The places in the workspace at which writing stops."""
-        closed = [place for place, write in self._write.items() if not write]
-        return [p for p in closed if p == self.workspace or _allows(self._write, os.path.dirname(p))]
+        closed = self._write.places(False)
+        return [p for p in closed if p == self.workspace or self._write.allow(os.path.dirname(p))]
 
-    def _is_dotfile(self, path: str) -> bool:
-        """Of the home folder, whether or not it exists yet, and with no rule of its own."""
-        hidden = _key(path).startswith(_key(f"{self.home}/."))
-        below_home = (place for place in self._read if place != self.home and inside(place, self.home))
-        return hidden and not any(inside(path, place) for place in below_home)
+    @cached_property
+    def projects(self) -> list[str]:
+        """The workspace and the folders in it, and theirs where those are not repositories."""
+        first = _subfolders(self.workspace)
+        groups = (folder for folder in first if not os.path.exists(f"{folder}/.git"))
+        second = (folder for group in groups for folder in _subfolders(group))
+        return [self.workspace, *first, *islice(second, _MAX_FOLDERS)]
+
+    def _desk_parts(self, folder: Path) -> Iterator[Path]:
+        """One may be a link into a workspace, where an agent could have pointed it on to a secret."""
+        for part in (folder / name for name in _DESK_PARTS):
+            target = real(part)
+            closed = (*self.private, *_KERNEL, *self._hidden_in_home()) if part.is_symlink() else ()
+            if not any(inside(target, place) or inside(place, target) for place in closed):
+                yield part
 
     def _hidden_in_home(self) -> list[str]:
         """With the targets of links, as dotfile managers make them."""
-        names = []
+        entries = []
         with suppress(OSError):
-            names = [name for name in os.listdir(self.home) if name[0] == "." or name == "Library"]
-        return [path for name in names if not inside(self.home, path := real(f"{self.home}/{name}"))]
+            entries = [e for e in os.scandir(self.home) if e.name[0] == "." or e.name == "Library"]
+        paths = (real(entry.path) if entry.is_symlink() else entry.path for entry in entries)
+        return [path for path in paths if not inside(self.home, path)]
+
+
+def _subfolders(folder: str) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            folders = (entry for entry in islice(entries, 5 * _MAX_FOLDERS) if entry.is_dir())
+            return sorted(e.path for e in folders if e.name[0] != "." and e.name != "node_modules")
+    except OSError:
+        return []
 
 
 def _private(settings: Settings, home: str) -> list[str]:
