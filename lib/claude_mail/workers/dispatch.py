@@ -1,5 +1,6 @@
 """Which worker takes a job, and who carries out an approved action."""
 
+import re
 from typing import TYPE_CHECKING
 
 from claude_mail.config.settings import Settings
@@ -8,28 +9,53 @@ from claude_mail.workers.job import Action, Job, Outcome, Supervisor
 if TYPE_CHECKING:
     from claude_mail.workers.approved import Done
 
+_RUN = r"(?i)[\s\ufeff\u200b]*+/run(?!\S)(.*)"
+
 
 def warm_up() -> None:
     from claude_mail.workers import claude  # noqa: F401
 
 
 def work(job: Job, supervisor: Supervisor) -> Outcome:
-    if job.desk.agent == "codex":
-        from claude_mail.workers import codex
+    if job.desk.kind != "work":
+        return _ask(job, supervisor)
+    if order := re.match(_RUN, job.text):
+        from claude_mail.workers.pipelines import worker
 
-        return codex.run(job, supervisor)
-    from claude_mail.workers import claude
+        return worker.run(order[1], job.text[order.end() :], job, supervisor)
+    if (job.settings.home / "commands").is_dir():
+        from claude_mail.workers.pipelines import planner
 
-    return claude.run(job, supervisor)
+        return planner.work(job, supervisor, _ask)
+    return _ask(job, supervisor)
 
 
 def refresh(action: Action, settings: Settings) -> Action:
+    if action.kind == "pipeline":
+        from claude_mail.workers.pipelines import planner
+
+        return planner.refresh(action, settings)
     from claude_mail.workers import approved
 
     return approved.refresh(action, settings)
 
 
 def carry_out(action: Action, job: Job, supervisor: Supervisor) -> "Done":
+    if action.kind == "pipeline":
+        from claude_mail.workers.pipelines import planner
+
+        return planner.carry_out(action, job, supervisor)
     from claude_mail.workers import approved
 
     return approved.carry_out(action, job, supervisor)
+
+
+def _ask(job: Job, supervisor: Supervisor, extra_rails: str = "") -> Outcome:
+    if job.desk.agent == "codex":
+        from claude_mail.workers import codex
+
+        prompt = "\n\n".join(filter(None, (job.settings.redact(extra_rails), job.prompt)))
+        return codex.run(job._replace(prompt=prompt), supervisor)
+    from claude_mail.workers import claude
+
+    return claude.run(job, supervisor, extra_rails)

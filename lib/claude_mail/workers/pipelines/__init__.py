@@ -1,0 +1,1 @@
+"""Signed commands, and the pipelines that are made of them."""
