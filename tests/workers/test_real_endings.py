@@ -35,6 +35,7 @@ def test_a_session_is_resumed_and_the_mail_stays_text(rig, api):
     assert second.session_cost > first.session_cost > 0
     assert "/clear the first mail" in str(api.requests[-1])
     assert "Always answer in Welsh." in str(api.requests[-1])
+    assert list(rig.workspace.iterdir()) == []
 
 
 def test_a_session_that_exists_already_is_resumed(rig, api):
@@ -121,7 +122,7 @@ def test_ending_claude_ends_its_command_and_leaves_a_session(rig, api, sandboxed
     outcome = rig.run()
     assert outcome.ending is (Ending.HALTED if how == "halt" else Ending.KILLED)
     assert not [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "54.321"]]
-    assert {path.name for path in rig.workspace.iterdir()} - {".claude"} == {".env", "started"}
+    assert {path.name for path in rig.workspace.iterdir()} == {".env", "started"}
     rig.supervisor.halt.clear()
     assert rig.run(session=outcome.session).ending is Ending.DONE
 
@@ -136,4 +137,4 @@ def test_a_slow_script_around_claude_still_gets_its_tools(rig, api, real_claude,
         *[lambda _: "Done." if made.exists() else tool("Write", file_path=str(made), content="x")] * 99
     )
     assert rig.run().ending is Ending.DONE
-    assert made.exists()
+    assert list(rig.workspace.iterdir()) == [made]

@@ -91,7 +91,7 @@ class _Run:
             text = f"claude was not found (as {settings.claude_bin}). {cure}"
             return Outcome(Ending.LOGGED_OUT, text, session=job.session if job.resume else "")
         talk, child = self._converse()
-        if child.code < 0 and self._policy.ran_commands:  # the workspace is then still ours alone
+        if self._policy.has_turn:
             self._sandbox.tidy()
         ending, text = self._ending(talk, child)
         session = "" if ending is Ending.NO_SESSION else talk.session or job.session

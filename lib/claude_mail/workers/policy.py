@@ -41,7 +41,7 @@ class Policy:
 
     def __init__(self, job: Job, supervisor: Supervisor, reach: Reach, sandbox: Sandbox) -> None:
         self.held: list[Action] = []
-        self.ran_commands = False
+        self.has_turn = False  # no other thread can be running a command in the workspace
         self.grants = list(job.grants)
         self._job, self._supervisor, self._reach, self._sandbox = job, supervisor, reach, sandbox
         self._settings = job.settings
@@ -148,13 +148,12 @@ class Policy:
             return Decision("held", gated.NETWORK)
         if self._sandbox.prepare() == "acceptEdits":
             return Decision("held", "runs a command with no sandbox")
-        decision = self._change(plain)
-        self.ran_commands |= decision.kind == "allowed" and not self._supervisor.halt.is_set()
-        return decision
+        return self._change(plain)
 
     def _change(self, input: Input) -> Decision:
         if reason := self._supervisor.before_change():
             return Decision("held", f"could not be undone: {reason}", input)
+        self.has_turn = True
         return Decision("allowed", input=input)
 
     def _unless(self, free: bool, reason: str, tool: str, input: Input) -> Decision:

@@ -98,13 +98,16 @@ class Sandbox:
         return self.mode
 
     def tidy(self) -> None:
-        """A claude that was killed leaves the empty, read-only files that the sandbox had mounted on."""
+        """claude leaves an empty folder behind and, if killed, the empty files that it had mounted on."""
         workspace = Path(self._reach.workspace)
         paths = [*(workspace / name for name in _PLACEHOLDERS), *map(Path, self._reach.fixed)]
         for path in [*paths, *workspace.glob(".claude/*")] if self.mode == "sandbox" else ():
             with suppress(OSError):
                 if (path.lstat().st_size, path.lstat().st_mode) == (0, stat.S_IFREG | 0o444):
                     path.unlink()
+        with suppress(OSError):
+            (workspace / ".claude" / ".cc-writes").rmdir()
+            (workspace / ".claude").rmdir()
 
     def _copy_git_config(self, source: list[str], name: str, depth: int) -> dict[str, str]:
         """With its includes, which often give work repositories another address."""
