@@ -55,6 +55,23 @@ def test_list_is_newest_first_in_pages_with_trust(box):
     }
 
 
+def test_a_list_remembers_trust_but_not_an_outage_and_read_judges_afresh(world):
+    uid = put(world)
+    world.dns.stop()
+    assert ran(world, "list")[0]["trust"] == "unverified"
+    world.dns.start()
+    assert ran(world, "list")[0]["trust"] == "verified"
+    world.dns.records.clear()
+    assert ran(world, "list")[0]["trust"] == "verified"
+    assert ran(world, "read", uid)["trust"] == "unverified"
+
+
+def test_a_person_can_list_without_a_journal(world):
+    put(world)
+    world.configure(STATE_DIR=world.env_file / "not-a-folder")
+    assert ran(world, "list")[0]["trust"] == "verified"
+
+
 def test_search_filters(box):
     old = put(box, "about budgets", "Old news", headers={"Date": "Tue, 05 Mar 2024 12:00:00 +0000"})
     new = put(box, "the yearly report", "Invoice 7", STRANGER)

@@ -22,6 +22,7 @@ from support.faces import (
     ran,
     stored,
 )
+from support.gpg import Keyring, multipart_signed, needs_gpg
 
 
 @pytest.fixture
@@ -83,6 +84,22 @@ def test_a_long_mail_with_a_changed_body_is_not_searched(box, agent):
     assert uids(agent("search", text="zebra")) == [genuine]
     assert "redacted" in agent("read", uid=changed)
     assert agent("thread", uid=changed)[0]["body"] == ""
+
+
+@needs_gpg
+def test_under_pgp_it_sees_only_what_was_signed(box):
+    with Keyring() as keyring:
+        key = keyring.new_key(BEN)
+        contact = f'[[contact]]\naddress = "{BEN}"\npermissions = "r"\npgp_key = "{key}"'
+        (box.env_file.parent / "contacts.toml").write_text(contact)
+        part = b"Subject: Signed\r\n\r\n" + b"Genuine\r\n" * 5000
+        outer = f"From: Zebra <{BEN}>\r\nSubject: Zebra\r\n".encode()
+        uid = box.deliver(outer + multipart_signed(part, keyring.sign(part, key)))
+        env = {"GNUPGHOME": str(keyring.home), "CLAUDECODE": "1"}
+        [listed], mail = ran(box, "list", env=env), ran(box, "read", uid, env=env)
+        assert ran(box, "search", "zebra", env=env) == []
+    assert (listed["trust"], listed["subject"], mail["signer"]) == ("verified", "Signed", key)
+    assert "Genuine" in mail["body"] and "Zebra" not in json.dumps([listed, mail])
 
 
 def test_the_phrase_is_neither_shown_nor_guessable(box, agent):
@@ -249,6 +266,13 @@ def test_it_switches_only_to_allowed_identities(box, agent):
     box.configure(AGENT_IDENTITIES="work")
     assert agent("switch_identity", name="work")["identity"] == "work"
     assert agent("stats")["folder"] == "Archive"
+
+
+def test_the_pollers_own_agent_gets_no_tool(box):
+    done = box.run("send", "owner", "Hi", env={"CLAUDE_MAIL_AGENT": "poller"})
+    assert done.returncode == 1 and "no mailbox tools" in done.stderr and box.sent == []
+    with mcp_face(box, "poller") as face:
+        refused(face, "no mailbox tools", "list")
 
 
 def test_each_action_and_refusal_is_in_the_log(box, agent):

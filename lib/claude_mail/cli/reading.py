@@ -1,21 +1,39 @@
-"""Commands that read the mailbox."""
+"""Commands that read the mailbox. Each imports its operation late, while the connection is being made."""
 
 import argparse
+import gc
 import os
 import re
 import stat
 import sys
-from datetime import datetime
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from claude_mail.cli.agents import add_folder, open_mailbox
 from claude_mail.cli.output import Result, paint, table
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
-from claude_mail.mailbox import finding, reading, repository
-from claude_mail.mailbox.session import Data
+from claude_mail.mailbox.session import BODY_BYTES, PAGE, Data, Mailbox
 from claude_mail.text import one_line, printable
 
+if TYPE_CHECKING:
+    from claude_mail.mailbox.finding import Query
+
 _TRUST_COLOURS = {"trusted": "green", "verified": "green", "untrusted": "red", "unverified": "dim"}
+
+
+def _connecting(
+    command: Callable[[Mailbox, argparse.Namespace], Result | None],
+) -> Callable[[argparse.Namespace], Result | None]:
+    def run(args: argparse.Namespace) -> Result | None:
+        with open_mailbox(args) as box:
+            gc.set_threshold(100_000)  # imports make objects that live to the end
+            box.dial()
+            result = command(box, args)
+        gc.freeze()  # nor need they be searched for garbage on the way out
+        return result
+
+    return run
 
 
 def add_search(parser: argparse.ArgumentParser) -> None:
@@ -34,30 +52,36 @@ def _add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--since", default="", metavar="DAY", help="2027-01-31, today, yesterday, 3d or 2w")
     parser.add_argument("--before", default="", metavar="DAY", help="up to, but without, that day")
     parser.add_argument("--unread", action="store_true", help="only unread mail")
-    parser.add_argument("-n", "--limit", type=int, default=finding.Query().limit, help="default: %(default)s")
+    parser.add_argument("-n", "--limit", type=int, default=PAGE, help="default: %(default)s")
     parser.add_argument("--offset", type=int, default=0, help="skip this many of the newest")
     parser.add_argument("--all-repos", action="store_true", help="not only this repository's mail")
     add_folder(parser)
 
 
-def _query(args: argparse.Namespace) -> finding.Query:
-    return finding.Query(*(getattr(args, name) for name in finding.Query._fields))
+def _query(args: argparse.Namespace) -> "Query":
+    from claude_mail.mailbox.finding import Query
+
+    return Query(*(getattr(args, name) for name in Query._fields))
 
 
-def run_list(args: argparse.Namespace) -> Result:
-    with open_mailbox(args) as box:
-        mails = finding.list_mail(box, _query(args))
+@_connecting
+def run_list(box: Mailbox, args: argparse.Namespace) -> Result:
+    from claude_mail.mailbox import finding, repository
+
+    mails = finding.list_mail(box, _query(args))
     if not mails and not args.all_repos and (repo := repository.scope()):
         log.info("only mail tagged [%s] is listed here: add --all-repos for the rest", repo)
     return _listing(mails)
 
 
-def run_search(args: argparse.Namespace) -> Result:
+@_connecting
+def run_search(box: Mailbox, args: argparse.Namespace) -> Result:
+    from claude_mail.mailbox import finding
+
     if args.words and args.text:
         raise UsageError("give the text once: either as TEXT or with --text")
     args.text = args.text or " ".join(args.words)
-    with open_mailbox(args) as box:
-        return _listing(finding.search(box, _query(args)))
+    return _listing(finding.search(box, _query(args)))
 
 
 def _listing(mails: list[Data]) -> Result:
@@ -78,6 +102,8 @@ def _listing(mails: list[Data]) -> Result:
 
 
 def _when(mail: Data) -> str:
+    from datetime import datetime
+
     return f"{datetime.fromisoformat(mail['date']).astimezone():%Y-%m-%d %H:%M}"
 
 
@@ -94,7 +120,7 @@ def add_read(parser: argparse.ArgumentParser) -> None:
     _add_uid(parser)
     parser.add_argument("--mark-read", action="store_true", help="otherwise the mail stays unread")
     length = parser.add_mutually_exclusive_group()
-    length.add_argument("--max-bytes", type=int, default=reading.MAX_BYTES, help="default: %(default)s")
+    length.add_argument("--max-bytes", type=int, default=BODY_BYTES, help="default: %(default)s")
     length.add_argument("--full", action="store_true", help="the whole body, however long")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--raw", action="store_true", help="the whole mail, as the server holds it")
@@ -102,12 +128,16 @@ def add_read(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--html", action="store_true", help="the HTML part's source")
 
 
-def run_read(args: argparse.Namespace) -> Result | None:
-    with open_mailbox(args) as box:
-        if args.raw:
-            return _raw(*reading.raw(box, args.uid, folder=args.folder, mark_read=args.mark_read), args.json)
-        names = ("folder", "max_bytes", "full", "headers_only", "html", "mark_read")
-        mail = reading.read(box, args.uid, **{name: getattr(args, name) for name in names})
+@_connecting
+def run_read(box: Mailbox, args: argparse.Namespace) -> Result | None:
+    from claude_mail.mailbox import fetching, reading
+
+    if box.dial().is_alive():  # the server is far away, so this costs nothing
+        fetching.warm_up()
+    if args.raw:
+        return _raw(*reading.raw(box, args.uid, folder=args.folder, mark_read=args.mark_read), args.json)
+    names = ("folder", "max_bytes", "full", "headers_only", "html", "mark_read")
+    mail = reading.read(box, args.uid, **{name: getattr(args, name) for name in names})
     every = [
         (field["name"].title(), field["value"]) for field in mail.get("headers", ()) if args.headers_only
     ]
@@ -154,9 +184,11 @@ def _body(mail: Data, cure: str) -> list[str]:
     return ["", mail["body"], *cut] if mail.get("body") else []
 
 
-def run_thread(args: argparse.Namespace) -> Result:
-    with open_mailbox(args) as box:
-        mails = finding.thread(box, args.uid, folder=args.folder)
+@_connecting
+def run_thread(box: Mailbox, args: argparse.Namespace) -> Result:
+    from claude_mail.mailbox import finding
+
+    mails = finding.thread(box, args.uid, folder=args.folder)
     lines = []
     for mail in mails:
         about = (_when(mail), mail["from"], mail["trust"], mail["subject"])
@@ -165,9 +197,11 @@ def run_thread(args: argparse.Namespace) -> Result:
     return Result(mails, "\n".join(lines).rstrip())
 
 
-def run_attachments(args: argparse.Namespace) -> Result:
-    with open_mailbox(args) as box:
-        files = reading.attachments(box, args.uid, folder=args.folder)
+@_connecting
+def run_attachments(box: Mailbox, args: argparse.Namespace) -> Result:
+    from claude_mail.mailbox import reading
+
+    files = reading.attachments(box, args.uid, folder=args.folder)
     return Result(files, "\n".join(one_line(_file(file)) for file in files) or "No attachments.")
 
 
@@ -181,23 +215,29 @@ def add_save_attachment(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run_save_attachment(args: argparse.Namespace) -> Result:
-    with open_mailbox(args) as box:
-        saved = reading.save_attachment(
-            box, args.uid, out=args.out, index=args.index, name=args.name, folder=args.folder
-        )
+@_connecting
+def run_save_attachment(box: Mailbox, args: argparse.Namespace) -> Result:
+    from claude_mail.mailbox import reading
+
+    saved = reading.save_attachment(
+        box, args.uid, out=args.out, index=args.index, name=args.name, folder=args.folder
+    )
     return Result(saved, f"{'Saved' if saved['changed'] else 'Already saved as'} {saved['path']}")
 
 
-def run_folders(args: argparse.Namespace) -> Result:
-    with open_mailbox(args) as box:
-        folders = finding.folders(box, folder=args.folder)
+@_connecting
+def run_folders(box: Mailbox, args: argparse.Namespace) -> Result:
+    from claude_mail.mailbox import finding
+
+    folders = finding.folders(box, folder=args.folder)
     return Result(folders, table([(folder["name"], folder["use"]) for folder in folders], ("Folder", "Use")))
 
 
-def run_stats(args: argparse.Namespace) -> Result:
-    with open_mailbox(args) as box:
-        stats = finding.stats(box, folder=args.folder)
+@_connecting
+def run_stats(box: Mailbox, args: argparse.Namespace) -> Result:
+    from claude_mail.mailbox import finding
+
+    stats = finding.stats(box, folder=args.folder)
     return Result(
         stats, table([(name.replace("_", " ").capitalize(), value) for name, value in stats.items()])
     )
@@ -208,11 +248,11 @@ def add_sql(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
 
 
-def run_sql(args: argparse.Namespace) -> Result:
+@_connecting
+def run_sql(box: Mailbox, args: argparse.Namespace) -> Result:
     from claude_mail.mailbox import sql
 
-    with open_mailbox(args) as box:
-        result = sql.sql(box, args.query, folder=args.folder)
+    result = sql.sql(box, args.query, folder=args.folder)
     if result["truncated"]:
         log.warning("only the first %d rows are shown", sql.MAX_ROWS)
     if result["older_mail_left_out"]:

@@ -12,11 +12,12 @@ from claude_mail.mail.imap import Imap, batches
 DELETED = "\\Deleted"
 T = TypeVar("T")
 Criteria = list[bytes]
+Part = int | tuple[str, ...]  # a mail's first so many bytes, or these fields of its header
 
 
 class Stored(NamedTuple):
     uid: int
-    raw: bytes  # from the mail's start
+    raw: bytes  # the part that was asked for
     whole: bool
     arrived: float
     size: int
@@ -65,23 +66,24 @@ def search(imap: Imap, criteria: Criteria) -> list[int]:
     return sorted({int(word) for line in lines if line for word in line.split()}, reverse=True)
 
 
-def fetch(imap: Imap, uids: Sequence[int], limit: int) -> list[Stored]:
-    """The first `limit` bytes of each mail, newest first. One that has gone is left out."""
+def fetch(imap: Imap, uids: Sequence[int], part: Part) -> list[Stored]:
+    """Newest first. A mail that has gone is left out."""
+    section = f"[]<0.{part}>" if isinstance(part, int) else f"[HEADER.FIELDS ({' '.join(part)})]"
     found = []
     for batch in batches(uids):
         with imap.talking():
-            items = imap.client.fetch(batch, ["UID", *_ABOUT, f"BODY.PEEK[]<0.{limit}>"])
-        found += [_stored(data.get(b"UID", number), data, limit) for number, data in items.items()]
+            items = imap.client.fetch(
+                batch, ["UID", "FLAGS", "INTERNALDATE", "RFC822.SIZE", f"BODY.PEEK{section}"]
+            )
+        found += [_stored(data.get(b"UID", number), data, part) for number, data in items.items()]
     return sorted((mail for mail in found if mail.raw and DELETED not in mail.flags), reverse=True)
 
 
-_ABOUT = ("FLAGS", "INTERNALDATE", "RFC822.SIZE")
-
-
-def _stored(uid: int, data: dict[bytes, Any], limit: int) -> Stored:
-    raw = data.get(b"BODY[]<0>") or data.get(b"BODY[]") or b""
+def _stored(uid: int, data: dict[bytes, Any], part: Part) -> Stored:
+    raw = next((value for name, value in data.items() if name.startswith(b"BODY[")), None) or b""
     arrived = data[b"INTERNALDATE"].timestamp() if data.get(b"INTERNALDATE") else time.time()
-    return Stored(uid, raw, len(raw) < limit, arrived, data.get(b"RFC822.SIZE", len(raw)), _flags(data))
+    whole = isinstance(part, int) and len(raw) < part
+    return Stored(uid, raw, whole, arrived, data.get(b"RFC822.SIZE", len(raw)), _flags(data))
 
 
 def _flags(data: dict[bytes, Any]) -> tuple[str, ...]:
@@ -91,13 +93,13 @@ def _flags(data: dict[bytes, Any]) -> tuple[str, ...]:
     )
 
 
-def newest(imap: Imap, folder: str, step: int, limit: int) -> Iterator[list[Stored]]:
+def newest(imap: Imap, folder: str, step: int, part: Part) -> Iterator[list[Stored]]:
     """The whole folder, `step` mails at a time. By position, so a page costs the same in any folder."""
     imap.open(folder, readonly=True)
     for top in range(imap.exists, 0, -step):
         imap.client.use_uid = False
         try:
-            page = fetch(imap, range(max(top - step, 0) + 1, top + 1), limit)
+            page = fetch(imap, range(max(top - step, 0) + 1, top + 1), part)
         finally:
             imap.client.use_uid = True
         yield page

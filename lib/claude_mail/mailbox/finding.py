@@ -5,7 +5,7 @@ so no result, offset or count depends on redacted mail or on the phrase.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import islice
 from typing import NamedTuple
@@ -14,13 +14,13 @@ from claude_mail.errors import Problem, UsageError
 from claude_mail.mail import folder as server
 from claude_mail.mail.folder import Criteria, any_of, key
 from claude_mail.mailbox import repository
-from claude_mail.mailbox.session import USES, Data, Mailbox, operation
-from claude_mail.mailbox.views import GLANCE_BYTES, WHOLE_BYTES, View, one, reads_all, views
+from claude_mail.mailbox.fetching import newest, one, walk, whole
+from claude_mail.mailbox.session import PAGE, USES, Data, Mailbox, operation
+from claude_mail.mailbox.views import View, reads_all
 
 MAX_LIMIT = 10_000
 MAX_TERM = 500
 MAX_THREAD = 200
-MAX_STEP = 200  # mails in one fetch
 MAX_SENDERS = 100  # in one search command
 THREAD_BODY_BYTES = 4000
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -34,7 +34,7 @@ class Query(NamedTuple):
     before: str = ""
     unread: bool = False
     folder: str = ""
-    limit: int = 20
+    limit: int = PAGE
     offset: int = 0
     all_repos: bool = False
 
@@ -58,26 +58,23 @@ def _page(box: Mailbox, query: Query, repo: str) -> list[Data]:
         raise UsageError(f"the limit must be from 1 to {MAX_LIMIT:,}, and the offset 0 or more")
     query = query._replace(sender=_sender(box, query.sender))
     criteria = _criteria(query, repo)
-    folder, step = box.folder(query.folder), min(query.limit, MAX_STEP)
+    folder = box.folder(query.folder)
     if not criteria and not query.offset:
-        pages = server.newest(box.imap, folder, step, GLANCE_BYTES)
-        return [v.summary for v in islice((v for p in pages for v in views(box, folder, p)), query.limit)]
+        return [view.summary for view in islice(newest(box, folder, query.limit), query.limit)]
     if query.text.strip() or query.subject.strip() or repo:
         criteria += from_readable(box)
-    uids = server.examine(box.imap, folder, lambda: server.search(box.imap, criteria))
+    uids = find(box, folder, criteria)
     if repo or (box.agent and (query.text or query.subject or query.sender)):
-        hits = (v for v in walk(box, folder, uids, step) if not repo or v.belongs_to(repo))
+        found = walk(box, folder, uids, query.limit, bodies=bool(box.agent and query.text))
+        hits = (v for v in found if not repo or v.belongs_to(repo))
         hits = (v for v in hits if not box.agent or _visibly_matches(v, query))
         return [view.summary for view in islice(hits, query.offset, query.offset + query.limit)]
-    return [view.summary for view in walk(box, folder, uids[query.offset :][: query.limit], step)]
+    return [view.summary for view in walk(box, folder, uids[query.offset :][: query.limit])]
 
 
-def walk(box: Mailbox, folder: str, uids: Sequence[int], step: int = MAX_STEP) -> Iterator[View]:
-    """Fetches no more than is asked of it, in steps that grow."""
-    start = 0
-    while batch := uids[start : start + step]:
-        yield from views(box, folder, server.fetch(box.imap, batch, GLANCE_BYTES))
-        start, step = start + step, min(step * 2, MAX_STEP)
+def find(box: Mailbox, folder: str, criteria: Criteria) -> list[int]:
+    """Leaves the folder open."""
+    return server.examine(box.imap, folder, lambda: server.search(box.imap, criteria))
 
 
 def from_readable(box: Mailbox) -> Criteria:
@@ -136,18 +133,9 @@ def _holds(texts: Sequence[str], term: str) -> bool:
 
 def _contents(view: View) -> list[str]:
     """Nothing, for a mail that is withheld or cannot be read."""
-    whole = None if view.withheld else _whole(view)
-    reading = whole and whole.readable()
+    complete = None if view.withheld else whole(view)
+    reading = complete and complete.readable()
     return view.box.shown([reading.text, *(file.name for file in reading.attachments)]) if reading else []
-
-
-def _whole(view: View) -> View | None:
-    """Judged again, since a signature over the header says nothing of the body. None if it has gone."""
-    if view.stored.whole:
-        return view
-    return next(
-        iter(views(view.box, view.folder, server.fetch(view.box.imap, [view.uid], WHOLE_BYTES))), None
-    )
 
 
 @operation("thread")
@@ -155,6 +143,7 @@ def thread(box: Mailbox, uid: int, folder: str = "") -> list[Data]:
     """Oldest first, from this folder and Sent. Each body is what its sender newly wrote."""
     start = one(box, uid, folder)
     found = {(start.folder, uid): _turn(start)}
+    depths = {(start.folder, uid): len(start.head.references)}  # dates are whole seconds, so they may tie
     asked: set[str] = set()
     wanted = _links(start)
     folders = dict.fromkeys(filter(None, (start.folder, box.special("Sent"))))
@@ -165,13 +154,14 @@ def thread(box: Mailbox, uid: int, folder: str = "") -> list[Data]:
         headers = ("HEADER Message-ID", "HEADER References", "HEADER In-Reply-To")
         criteria = any_of([key(header, message_id) for message_id in ids for header in headers])
         for name in folders:
-            uids = server.examine(box.imap, name, lambda: server.search(box.imap, criteria))  # noqa: B023
+            uids = find(box, name, criteria)
             new = [uid for uid in uids if (name, uid) not in found][: MAX_THREAD - len(found)]
-            for view in filter(None, map(_whole, walk(box, name, new))):
+            for view in filter(None, map(whole, walk(box, name, new, bodies=True))):
                 found[name, view.uid] = _turn(view)
+                depths[name, view.uid] = len(view.head.references)
                 wanted += _links(view)
         wanted = [message_id for message_id in dict.fromkeys(wanted) if message_id not in asked]
-    return sorted(found.values(), key=lambda turn: (turn["date"], turn.pop("depth"), turn["uid"]))
+    return [found[at] for at in sorted(found, key=lambda at: (found[at]["date"], depths[at], at))]
 
 
 def _links(view: View) -> list[str]:
@@ -183,13 +173,12 @@ def _links(view: View) -> list[str]:
 def _turn(view: View) -> Data:
     from claude_mail.mail.quotes import strip_history
 
-    turn = view.summary | {"depth": len(view.head.references)}
     if reading := view.readable():
         # Secrets first: dropping a quoted line could leave the other half of a wrapped one.
-        return turn | view.excerpt(
+        return view.summary | view.excerpt(
             strip_history(view.box.shown(reading.text), view.head.subject), THREAD_BODY_BYTES
         )
-    return turn | {"body": "", "truncated": False}
+    return view.summary | {"body": "", "truncated": False}
 
 
 @operation("folders")

@@ -124,7 +124,7 @@ def recipients(settings: Settings, given: Sequence[str]) -> list[str]:
 
 def _as_reply(box: Mailbox, message: Message, letter: Letter) -> tuple[Letter, str]:
     """To the From address, never to Reply-To, which no signature need cover."""
-    from claude_mail.mailbox.views import one
+    from claude_mail.mailbox.fetching import one
 
     view = one(box, message.reply or 0, message.folder)
     view.require_readable()

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from claude_mail.errors import Problem, UsageError
 from claude_mail.mail.headers import decode_words
+from claude_mail.mail.imap import SEEN
 from claude_mail.mailbox import files, sorting
-from claude_mail.mailbox.session import Data, Mailbox, operation
-from claude_mail.mailbox.views import REDACTED, View, one
+from claude_mail.mailbox.fetching import one
+from claude_mail.mailbox.session import BODY_BYTES, Data, Mailbox, operation
+from claude_mail.mailbox.views import REDACTED, View
 
-MAX_BYTES = 50_000
 _PLAIN_ONLY = "an agent gets plain text only: leave out --raw and --html"
 
 
@@ -17,7 +18,7 @@ def read(
     box: Mailbox,
     uid: int,
     folder: str = "",
-    max_bytes: int = MAX_BYTES,
+    max_bytes: int = BODY_BYTES,
     full: bool = False,
     headers_only: bool = False,
     html: bool = False,
@@ -35,7 +36,7 @@ def read(
         result |= view.excerpt(reading.html if html else reading.text, None if full else max_bytes)
         result |= {"attachments": _attachments(view), "mime_tree": reading.tree}
     if mark_read:
-        sorting.set_flags(box, [uid], view.folder, add=[sorting.SEEN])
+        sorting.set_flags(box, [uid], view.folder, add=[SEEN])
         result["unread"] = False
     return result
 
@@ -57,7 +58,7 @@ def raw(box: Mailbox, uid: int, folder: str = "", mark_read: bool = False) -> tu
     if not view.stored.whole:
         raise Problem(f"mail {uid} is too large to fetch: open it in a mail client")
     if mark_read:
-        sorting.set_flags(box, [uid], view.folder, add=[sorting.SEEN])
+        sorting.set_flags(box, [uid], view.folder, add=[SEEN])
     return view.summary, view.stored.raw
 
 

@@ -40,7 +40,6 @@ def preview(box: Mailbox, message: Message) -> Data:
     prepared = prepare(box, message)
     _require_recipients(box, prepared)
     token = os.urandom(12).hex()
-    box.journal.rows("DELETE FROM facts WHERE name LIKE 'preview %' AND expires < ?", time.time())
     box.journal.remember(f"preview {token}", {"digest": prepared.digest, "message": message}, TOKEN_SECONDS)
     body = box.shown(prepared.letter.text)
     shown = {"body": body[:PREVIEW_CHARACTERS], "truncated": len(body) > PREVIEW_CHARACTERS}

@@ -7,22 +7,26 @@ the audit row and takes our secrets out of every string, so that no single opera
 import logging
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, Unreachable, UsageError
-from claude_mail.gate.resolver import Resolver
-from claude_mail.mail import folder as server
-from claude_mail.mail.imap import Imap
+from claude_mail.mail.dial import Dial
 from claude_mail.text import one_line, printable
 
 if TYPE_CHECKING:
+    from claude_mail.gate.resolver import Resolver
     from claude_mail.journal import Journal
+    from claude_mail.mail.imap import Imap
 
+POLLER = "poller"  # the label of the agent that answers mail, which gets none of these tools
+PAGE = 20  # mails in a list
+BODY_BYTES = 50_000  # of a mail that is read
 USES = ("Sent", "Drafts", "Trash", "Archive", "Junk")
 MAX_QUIET_SECONDS = 300  # after which a router may have dropped the connection without a word
+_NOT_FOR_THE_POLLER = "a mailed request has no mailbox tools: to send mail, ask for the command to be held"
 Data = dict[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,6 +43,7 @@ class Mailbox:
         self.settings = settings
         self.agent = agent
         self._imap: Imap | None = None
+        self._dial: Dial | None = None
         self._used = 0.0
         self._stack = ExitStack()
 
@@ -57,9 +62,19 @@ class Mailbox:
             self._imap.close()
         self._imap = None
 
+    def dial(self) -> Dial:
+        """Start to connect, so that the caller can import its operation meanwhile."""
+        self._dial = self._dial or Dial(self.settings.imap)
+        return self._dial
+
     @property
-    def imap(self) -> Imap:
-        self._imap = self._imap or Imap(self.settings.imap)
+    def imap(self) -> "Imap":
+        if not self._imap:
+            dial, self._dial = self.dial(), None
+            if dial.is_alive():  # most operations end in the journal, and now it costs nothing
+                with suppress(Problem):
+                    _ = self.journal
+            self._imap = dial.imap()
         return self._imap
 
     @cached_property
@@ -69,7 +84,9 @@ class Mailbox:
         return self._stack.enter_context(Journal(self.settings))
 
     @cached_property
-    def resolver(self) -> Resolver:
+    def resolver(self) -> "Resolver":
+        from claude_mail.gate.resolver import Resolver
+
         return Resolver(self.settings.dns_server)
 
     def connected(self, work: Callable[[], T]) -> T:
@@ -78,7 +95,9 @@ class Mailbox:
             self._hang_up()
         self._used, kept = time.time(), self._imap
         if kept:
-            server.forget_folders(kept)
+            from claude_mail.mail.folder import forget_folders
+
+            forget_folders(kept)
         try:
             return work()
         except Unreachable:
@@ -132,6 +151,7 @@ def operation(name: str, repeatable: bool = True) -> Callable[[Operation[P, T]],
             given = (f"{option}={value}" for option, value in options.items() if value)
             asked = one_line(box.shown(" ".join([name, *map(str, args), *given])), 600)
             try:
+                box.require(box.agent != POLLER, _NOT_FOR_THE_POLLER)
                 result = box.connected(work) if repeatable else work()
             except Problem as problem:
                 refused = isinstance(problem, Refused)

@@ -7,11 +7,9 @@ from claude_mail.errors import Problem, UsageError
 from claude_mail.mail import folder as server
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN
+from claude_mail.mailbox.fetching import check_uids
 from claude_mail.mailbox.finding import is_within
 from claude_mail.mailbox.session import Data, Mailbox, operation
-from claude_mail.mailbox.views import check_uids
-
-__all__ = ["SEEN", "archive", "delete", "mark", "move", "set_flags", "tag"]
 
 FLAGGED = "\\Flagged"
 _OUR_TAGS = r"(?i)\$?claude-?mail"

@@ -5,8 +5,8 @@ import time
 from contextlib import closing
 
 from claude_mail.errors import UsageError
-from claude_mail.mail import folder as server
-from claude_mail.mailbox.finding import from_readable, walk
+from claude_mail.mailbox.fetching import walk
+from claude_mail.mailbox.finding import find, from_readable
 from claude_mail.mailbox.session import Data, Mailbox, operation
 from claude_mail.mailbox.views import NOTICE
 
@@ -24,7 +24,7 @@ def sql(box: Mailbox, query: str, folder: str = "") -> Data:
     box.require(box.settings.agent_sql, "an agent may not run SQL until the owner sets AGENT_SQL=true")
     _run(query, [])  # a typing error should not cost the download
     name = box.folder(folder)
-    uids = server.examine(box.imap, name, lambda: server.search(box.imap, from_readable(box)))
+    uids = find(box, name, from_readable(box))
     mails = [view.summary for view in walk(box, name, uids[:MAX_MAILS]) if not view.withheld]
     result = _run(query, mails) | {"older_mail_left_out": len(uids) > MAX_MAILS}
     return result | {"notice": NOTICE} if box.agent else result

@@ -98,9 +98,9 @@ TOOLS = {
     "draft": Tool(
         f"Save a draft for a person to send. {_WRITING}", _message(sending.draft), _MESSAGE, ("body",)),
     "send": Tool(
-        "Mail the owner, in Markdown.",
-        lambda box, to=("owner",), **given: sending.send(box, Message(to, **given)),
-        _each("string[]", "to") | _each("string", "subject") | _CONTENT, ("subject", "body"), sends=True),
+        "Mail the owner, in Markdown. Anyone else takes a token from send_preview.",
+        lambda box, to=("owner",), token="", **given: sending.send(box, Message(to, **given), token=token),
+        _MESSAGE | _each("string", "token"), ("subject", "body"), sends=True),
     "reply": Tool(
         "Answer a mail from the owner.",
         lambda box, uid, **given: sending.send(box, Message(reply=uid, **given)),
