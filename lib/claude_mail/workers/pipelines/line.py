@@ -9,7 +9,7 @@ from claude_mail.workers.pipelines.command import Call
 MAX_LINE = 20_000
 # A quote opens only at the start of a value, so that `it's` needs none. Phones curl their quotes.
 _TOKEN = (
-    r"\s*+(?:(\|)|(?:([\w-]++)=)?"
+    r"\s*+(?:(\|)|(?:([\w-]++)=)?+"
     r"""(?:"([^"]*+)"|[“”„]([^“”"]*+)[“”"]|['‘](.*?)['’](?![^\s|])|([^\s|"“”„'‘][^\s|]*+|))(?![^\s|]))"""
 )
 

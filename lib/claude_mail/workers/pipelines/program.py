@@ -21,8 +21,8 @@ MAX_OUTPUT = 5_000_000
 _LAST_WORDS = 1500  # characters of a failed program's error output
 
 
-def locate(step: Step, job: Job) -> str:
-    """The program's path. Raises a Problem if it is missing, or if an agent could have written it."""
+def locate(step: Step, job: Job, search: str) -> str:
+    """Its path, by the PATH `search`. Raises a Problem if it is missing, or if an agent could have written it."""
     command, settings = step.command, job.settings
     if unset := [name for name in command.env if name not in settings.values]:
         raise Problem(f"`{command.name}` needs {unset[0]}: set it in {settings.identity.env_file}")
@@ -30,7 +30,7 @@ def locate(step: Step, job: Job) -> str:
     if os.path.normpath(word) in step.signed.files and "/" in word:
         return word
     relative = "/" in word and not os.path.isabs(word)
-    path = None if relative else shutil.which(word, path=process.environment(settings)["PATH"])
+    path = None if relative else shutil.which(word, path=search)
     if not path:
         cure = "install it, give its whole path, or add its folder to AGENT_PATH"
         raise Problem(f"`{command.name}` runs {word}, which is missing or not executable: {cure}")
@@ -43,13 +43,13 @@ def locate(step: Step, job: Job) -> str:
 def run(step: Step, data: str, job: Job, halt: threading.Event) -> Outcome:
     folder = job.scratch / "stage"
     words = [fill(_from_home(word), step.values) for word in step.command.run[1:]]
-    output = bytearray()
+    env, output = _environment(step.command, job), bytearray()
     try:
         _furnish(folder, step)
         with process.Child(
-            [locate(step, job), *words],
+            [locate(step, job, env["PATH"]), *words],
             cwd=folder,
-            env=_environment(step.command, job),
+            env=env,
             scratch=job.scratch,
             halt=halt,
             timeout=job.timeout,
@@ -104,23 +104,19 @@ def _environment(command: Command, job: Job) -> dict[str, str]:
     usual = {
         name: env[name] for name in env if name in ("PATH", "HOME") or name not in job.settings.agent_env
     }
-    return usual | {name: job.settings.values[name] for name in command.env}
+    return {name: job.settings.values.get(name, "") for name in command.env} | usual
 
 
 def _agents_write(path: str, job: Job) -> bool:
     """The file, or any link on the way to it."""
-    places = {os.path.realpath(path)}
-    places |= {os.path.join(os.path.realpath(p.parent), p.name) for p in (Path(path), *Path(path).parents)}
+    links = [step for step in (Path(path), *Path(path).parents) if step.is_symlink()]
+    places = [os.path.realpath(path), *(str(link.parent.resolve() / link.name) for link in links)]
     for desk in job.settings.desks:
         root = f"{desk.workspace}/".casefold().replace("//", "/")
         if near := [place for place in places if place.casefold().startswith(root)]:
             from claude_mail.workers.reach import Reach
 
             reach = Reach(job._replace(desk=desk, sender=job.settings.owner))
-            if any(reach.writable(place) for place in near if not _is_folder(place)):
+            if any(reach.writable(place) for place in near):
                 return True
     return False
-
-
-def _is_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)

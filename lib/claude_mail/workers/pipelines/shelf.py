@@ -9,8 +9,8 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from claude_mail.config.settings import Settings
@@ -68,18 +68,14 @@ class Shelf:
         """The command as its files stand now, signed or not, and those files."""
         from claude_mail.workers.pipelines import source
 
-        try:
+        with _about(name):
             self._require(name)
             data = self._read(f"{name}.yaml", MAX_YAML)
-        except Problem as problem:
-            raise Problem(f"`{name}` {problem}") from None
         command = source.read(name, data)
         beside = {os.path.normpath(word) for word in command.run if not os.path.isabs(word)}
         scripts = [f for f in sorted(beside) if not f.startswith("..") and os.path.isfile(self.folder / f)]
-        try:
+        with _about(name):
             return command, {file: self._read(file) for file in scripts} | {f"{name}.yaml": data}
-        except Problem as problem:
-            raise Problem(f"`{name}` {problem}") from None
 
     def sign(self, command: Command, files: Mapping[str, bytes]) -> None:
         self.require_key()
@@ -98,10 +94,10 @@ class Shelf:
     def _judge(self, names: Iterable[str]) -> None:
         for name in names:
             try:
-                self._verdicts[name] = self._verified(name)
-            except (Problem, OSError) as problem:
-                link = "cannot be verified: " if isinstance(problem, pgp.NoGpg | OSError) else ""
-                self._verdicts[name] = Problem(f"`{name[:80]}` {link}{problem}")
+                with _about(name):
+                    self._verdicts[name] = self._verified(name)
+            except Problem as problem:
+                self._verdicts[name] = problem
 
     def _verified(self, name: str) -> Signed:
         self._require(name)
@@ -139,6 +135,17 @@ class Shelf:
                         raise Problem(f"has a file, {file}, that is over the limit of {limit:,} bytes")
                     return content.read()
         raise Problem(f"needs {file}, which cannot be read as a file")
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    """Makes the command the subject of any complaint."""
+    try:
+        yield
+    except (pgp.NoGpg, OSError) as error:
+        raise Problem(f"`{name[:80]}` cannot be verified: {error}") from None
+    except Problem as problem:
+        raise Problem(f"`{name[:80]}` {problem}") from None
 
 
 def _digest(data: bytes) -> str:

@@ -93,8 +93,8 @@ def _argv(value: Any) -> list[str]:
     words = _texts(value)
     if not isinstance(value, list) or (words and "/" not in words[0] and len(words[0].split()) != 1):
         raise ValueError("a list with commas between its words, such as [wc, -w], for no shell reads it")
-    if any(isinstance(word, yamlfile.Bare) and re.match("[“„‘–—]", word) for word in value):
-        raise ValueError("typed with straight quotes and plain hyphens")
+    if any(isinstance(word, yamlfile.Bare) and re.match("[“„‘–—\xa0]", word) for word in value):
+        raise ValueError("typed with straight quotes, plain hyphens and plain spaces")
     return words
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from claude_mail.errors import Problem
+from claude_mail.workers import process
 from claude_mail.workers.job import Ending, Job, Outcome, Supervisor
 from claude_mail.workers.pipelines import line, plan, program
 from claude_mail.workers.pipelines.command import Call
@@ -52,9 +53,10 @@ def execute(
 
 def prepare(calls: Sequence[Call], job: Job) -> Plan:
     checked = plan.check(Shelf(job.settings), calls)
+    search = process.environment(job.settings)["PATH"]
     for stage in checked.stages:
         if stage.command.run:
-            program.locate(stage, job)
+            program.locate(stage, job, search)
     return checked
 
 

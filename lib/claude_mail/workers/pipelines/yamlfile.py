@@ -1,5 +1,7 @@
 """YAML with its surprises taken out: every scalar is text, and whatever could hide a value is refused."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +18,9 @@ class Bare(str):
 
 def parse(text: str) -> Any:
     """Dicts, lists and strings. Raises a Problem that names the line."""
+    if pasted := re.search(r"(?m)^ *+(?:[\w-]++:|-)? *+\xa0", text):
+        number = text.count("\n", 0, pasted.end()) + 1
+        raise Problem(f"line {number}: a no-break space, as copied from a web page: type a plain one")
     events: Iterator[Any] = yaml.parse(text, yaml.BaseLoader)
     try:
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
@@ -38,8 +43,6 @@ def as_json(value: Any) -> Any:
     if isinstance(value, list):
         return [as_json(item) for item in value]
     if isinstance(value, Bare):
-        import json
-
         try:
             return json.loads(value.lower() or "null", parse_constant=lambda _: str(value))
         except (ValueError, RecursionError):
