@@ -3,9 +3,10 @@ import random
 import pytest
 
 from claude_mail.mail.html import to_text
-from claude_mail.mail.nesting import MAX_ATTRIBUTES, MAX_TAGS
+from claude_mail.mail.nesting import MAX_ATTRIBUTES, MAX_PAGE_ATTRIBUTES, MAX_TAGS
 from claude_mail.mail.quotes import strip_history
 from claude_mail.mail.reading import Unreadable
+from claude_mail.mail.styles import MAX_CSS_ITEMS
 from claude_mail.mail.words import Word, recognise
 
 PAGES = [
@@ -110,6 +111,12 @@ def test_limits():
         to_text("<p>" * (MAX_TAGS + 1))
     with pytest.raises(Unreadable, match="attributes"):
         to_text(f"<p {'a=1 ' * (MAX_ATTRIBUTES + 1)}>")
+    with pytest.raises(Unreadable, match=f"{MAX_PAGE_ATTRIBUTES:,} attributes"):
+        to_text(f"<p {'a ' * 1000}>" * (MAX_PAGE_ATTRIBUTES // 1000 + 1))
+    for page in ("<style>{}</style>", "<p style='{}'>"):
+        with pytest.raises(Unreadable, match="CSS"):
+            to_text(page.format("a:b;" * (MAX_CSS_ITEMS + 1)))
+    assert to_text(f"<p style='background:url(data:image/png;base64,{'A' * 2_000_000})'>x") == "x"
     assert len(to_text("<blockquote>x" * 5000)) < 5000 * 50
 
 

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from claude_mail.mail.nesting import too_much
+
+MAX_CSS_ITEMS = 100_000  # selectors and declarations, in a page's sheets or in one attribute
 _ZERO = r"0*\.?0+(?:[a-z]{2,3}|%)?"
 _COLOURS = {"white": "#ffffff", "black": "#000000"}
 _RELEVANT = (
@@ -47,7 +50,7 @@ class Sheet:
 
     def __init__(self, blocks: Iterable[str]) -> None:
         self._rules: dict[str, dict[str, str]] = {}
-        css = re.sub(r"(?s)/\*.*?(?:\*/|\Z)|<!--|-->", "", "\n".join(blocks))
+        css = re.sub("<!--|-->", "", _bare("\n".join(blocks)))
         depth, selectors = 0, ""
         for text, brace in re.findall(r"([^{}]*+)([{}]|\Z)", css):
             depth = max(0, depth + (1 if brace == "{" else -1))
@@ -70,8 +73,15 @@ class Sheet:
         return style | _declarations(inline) if inline else style
 
 
+def _bare(css: str) -> str:
+    """Without its comments."""
+    if len(css) > MAX_CSS_ITEMS and sum(map(css.count, "{};,")) > MAX_CSS_ITEMS:
+        raise too_much(MAX_CSS_ITEMS, "CSS selectors and declarations")
+    return re.sub(r"(?s)/\*.*?(?:\*/|\Z)", "", css)
+
+
 def _declarations(css: str) -> dict[str, str]:
-    items = re.sub(r"(?s)/\*.*?(?:\*/|\Z)", "", css).lower().split(";")
+    items = _bare(css).lower().split(";")
     pairs = (item.partition(":") for item in sorted(items, key=lambda item: "!" in item))  # !important wins
     style = {name.strip(): value.partition("!")[0].strip()[:100] for name, _, value in pairs}
     return {name: style[name] for name in _RELEVANT.split() if name in style}
