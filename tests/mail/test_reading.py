@@ -234,3 +234,7 @@ def test_damaged_mail_is_read_or_refused_by_name():
         except Unreadable as error:
             assert "damaged" in str(error)
     assert readable > 2000
+
+
+def test_half_a_surrogate_pair_in_utf_7_is_replaced():
+    assert read(b"Content-Type: text/plain; charset=utf-7\n\nhi +2AA- +2D3eAA-").text == "hi ? 😀"

@@ -23,7 +23,10 @@ _MAIL_ONLY = {
 def decode(data: bytes, label: str | None) -> str:
     """Labels mean what they mean to browsers (latin-1 is windows-1252); an unknown one means UTF-8."""
     label = (label or "").strip().lower()
-    return data.decode(_MAIL_ONLY.get(label) or _codec(label), "replace").removeprefix("\ufeff")
+    codec = _MAIL_ONLY.get(label) or _codec(label)
+    text = data.decode(codec, "replace").removeprefix("\ufeff")
+    # UTF-7 can spell half a surrogate pair, which no file or pipe would take.
+    return text.encode(errors="replace").decode() if codec == "utf-7" else text
 
 
 def _codec(label: str) -> str:
