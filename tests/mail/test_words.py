@@ -6,6 +6,7 @@ from claude_mail.mail.reading import ATTACHED_MESSAGE
 from claude_mail.mail.words import Word, recognise, without_signature
 from support.quoting import GMAIL, HISTORIES, OUTLOOK, SUBJECT, marked
 
+ANA = "Ana Ruiz <ana@example.org>"
 NOTICE = (
     "CONFIDENTIALITY NOTICE: This email and any attachments are for the intended recipient only. If you\n"
     "received it in error, please notify the sender and delete it. Do not copy or forward it."
@@ -37,6 +38,18 @@ SIGNATURES = [
     "Ana",
     "- Ana",
     "-A",
+    "ana",
+    "AR",
+    "ana@example.org",
+    "Thanks, Ana\nAcme Ltd",
+    "Thanks in advance 🙏\nAna",
+    "Sent on the go",
+    "Sent from my iPhone, apologies for typos",
+    "--\nSecured with Tuta Mail:\nhttps://tuta.example/free-email",
+    "Mit freundlichen Grüßen\ni. A. Ana Ruiz\n\nAcme GmbH\nTel.: +49 30 1234567",
+    "Jane Doe\nCTO, Acme\nBook a meeting <https://cal.example/jane>\nWe're hiring! https://acme.example/jobs",
+    "Ana Ruiz\nI work flexibly and do not expect a reply outside your working hours.",
+    "Ana Ruiz\nPlease don't print this email unless you really need to.",
     "Thanks!",
     "Thanks, Ana",
     "Cheers,\nana",
@@ -116,8 +129,8 @@ CONDITIONS = [
     ],
 )
 def test_words_as_people_type_them(text, word):
-    assert recognise(text, SUBJECT) == word
-    assert recognise(f"{text}\n\n{GMAIL}", SUBJECT) == word
+    assert recognise(text, SUBJECT, ANA) == word
+    assert recognise(f"{text}\n\n{GMAIL}", SUBJECT, ANA) == word
 
 
 @pytest.mark.parametrize(
@@ -149,29 +162,68 @@ def test_words_as_people_type_them(text, word):
     ],
 )
 def test_anything_else_is_an_ordinary_message(text):
-    assert recognise(text, SUBJECT) is None
+    assert recognise(text, SUBJECT, ANA) is None
 
 
 @pytest.mark.parametrize("history", HISTORIES)
 def test_go_above_any_quote(history):
-    assert recognise(f"go\n{history}", SUBJECT) == Word("go")
-    assert recognise(f"Go\n\nSent from my iPhone\n\n{history}", SUBJECT) == Word("go")
-    assert recognise(history, SUBJECT) is None
+    assert recognise(f"go\n{history}", SUBJECT, ANA) == Word("go")
+    assert recognise(f"Go\n\nSent from my iPhone\n\n{history}", SUBJECT, ANA) == Word("go")
+    assert recognise(history, SUBJECT, ANA) is None
     for condition in CONDITIONS:
-        assert recognise(f"go\n{condition}\n{history}", SUBJECT) is None, condition
+        assert recognise(f"go\n{condition}\n{history}", SUBJECT, ANA) is None, condition
 
 
 @pytest.mark.parametrize("signature", SIGNATURES)
 def test_go_above_any_signature(signature):
     for layout in ("go\n{}", f"go\n\n{{}}\n\n{OUTLOOK}", f"go\n\n{GMAIL}\n\n{{}}", f"{GMAIL}\n\ngo\n\n{{}}"):
-        assert recognise(layout.format(signature), SUBJECT) == Word("go"), layout
+        assert recognise(layout.format(signature), SUBJECT, ANA) == Word("go"), layout
 
 
 @pytest.mark.parametrize("signature", SIGNATURES)
 def test_no_signature_hides_a_condition(signature):
     layouts = ("go\n{1}\n{0}", "go\n\n{0}\n{1}", "go\n\n{0}\n\n{1}", f"go\n{{0}}\n\n{GMAIL}\n\n{{1}}")
     mails = [layout.format(signature, condition) for layout in layouts for condition in CONDITIONS]
-    assert [mail for mail in mails if recognise(mail, SUBJECT)] == []
+    assert [mail for mail in mails if recognise(mail, SUBJECT, ANA)] == []
+
+
+@pytest.mark.parametrize("line", ["EU", "Frankfurt", "Blue Cluster", "- EU", "A", "Example", "eu", "東京"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "go\n{}",
+        "undo\n{}",
+        "go\n{}\nAna",
+        "go\n{}\nThanks, Ana\nAcme Ltd",
+        "go\n{}\nAna Ruiz\n+1 555 010 0100",
+        "go\n{}\n\nJane Doe\n+1 555 010 0100",
+        "go\n{}\n-- \nAna",
+        "go\nSent from my iPhone\n{}",
+        f"go\n\n{GMAIL}\n\n{{}}",
+    ],
+)
+def test_a_line_shaped_like_a_name_is_not_enough(layout, line):
+    assert recognise(layout.format(line), SUBJECT, ANA) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "sender"),
+    [
+        ("Ana", "ana@example.org"),
+        ("Ana Ruiz", '"Ruiz, Ana" <r17@example.org>'),
+        ("Alex", "Alexander Berg <ab@example.org>"),
+        ("Jorg", "Dr. Jörg Berg <berg@example.org>"),
+        ("山田", "山田太郎 <y@example.org>"),
+    ],
+)
+def test_a_lone_name_must_be_the_senders(name, sender):
+    assert recognise(f"go\n{name}", SUBJECT, sender) == Word("go")
+    assert recognise(f"go\n{name}", SUBJECT, "Bo Li <bo@example.org>") is None
+
+
+@pytest.mark.parametrize("signature", ["Bob", *SIGNATURES])
+def test_stop_above_any_name_or_signature(signature):
+    assert recognise(f"stop\n{signature}", SUBJECT, ANA) == Word("stop")
 
 
 def test_words_typed_anywhere_in_a_marked_quote_spoil_a_go():
@@ -179,18 +231,18 @@ def test_words_typed_anywhere_in_a_marked_quote_spoil_a_go():
     for _ in range(500):
         lines = f"go\n\n{pick.choice(HISTORIES[:1] + HISTORIES[5:10])}".split("\n")
         lines.insert(pick.randint(0, len(lines)), pick.choice(CONDITIONS))
-        assert recognise("\n".join(lines), SUBJECT) is None, lines
+        assert recognise("\n".join(lines), SUBJECT, ANA) is None, lines
 
 
 @pytest.mark.parametrize("below", ["the first is enough", "Ana\n\nthe first is enough", "Staging"])
 def test_our_footer_shows_where_an_unmarked_quote_ends(below):
     mail = f"go\n\n{OUTLOOK} · claude --resume\n0a1b2c3d-0000-4000-8000-0a1b2c3d4e5f\n\n"
-    assert recognise(mail + NOTICE, SUBJECT) == Word("go")
-    assert recognise(mail + below, SUBJECT) is None
+    assert recognise(mail + NOTICE, SUBJECT, ANA) == Word("go")
+    assert recognise(mail + below, SUBJECT, ANA) is None
 
 
 def test_a_quote_with_no_attribution():
-    assert recognise(f"go\n\n{marked()}", SUBJECT) == Word("go")
+    assert recognise(f"go\n\n{marked()}", SUBJECT, ANA) == Word("go")
 
 
 @pytest.mark.parametrize(

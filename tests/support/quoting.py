@@ -79,6 +79,8 @@ ATTRIBUTIONS = [
     f"{WHO} 于2027年1月4日周一 09:05写道：",
     f'在 2027-01-04 09:05:00，"Claude" <{BOT}> 写道：',
     f"2027년 1월 4일 (월) 오전 9:05, {WHO}님이 작성:",
+    f"V V pon., 4. jan. 2027 ob 09:05 je oseba {WHO} napisala:",
+    f"{'-' * 16}\nКому: ana@example.org;\nТема: Fix the build;\n04.01.2027, 09:05, {WHO}:",
     f"Ar Llun, 4 Ion 2027 am 09:05, ysgrifennodd {WHO}:",
 ]
 
@@ -144,6 +146,7 @@ HISTORIES = [
     marked(f"{WHO} kirjoitti 4.1.2027 kello 9.05:\n\n{ANSWER}"),
     marked(f"{_block(_OUTLOOK[0])}\n\n{ANSWER}"),
     marked(f"-----Original Message-----\n{_block(_OUTLOOK[0])}\n\n{ANSWER}"),
+    marked(f"Message du 04/01/27 09:05\nDe : {BOT}\nA : Ana\nObjet : Fix the build\n\n{ANSWER}"),
     f"----- Original Message -----\n{marked()}",
     f"-----Original Message-----\n\n{ANSWER}",
     f"On 1/4/27, 9:05 AM, {WHO} wrote:\n\n{marked().replace('>', '   ')}",

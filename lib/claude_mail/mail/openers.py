@@ -6,6 +6,7 @@ People write such lines too ("On Monday the server wrote:"), so less is asked of
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from claude_mail.mail import phrases
@@ -165,12 +166,18 @@ def _is_original(line: str) -> bool:
     return bool(text and re.search(phrases.ORIGINAL, text) and not re.search(phrases.FORWARDED, text))
 
 
+def _is_closed_label(line: str) -> bool:
+    return line.endswith(";") and bool(re.fullmatch(_LABEL, line[:LONGEST]))
+
+
 def _banner(lines: Sequence[str], at: int, subject: str) -> Opener | None:
     """`-----Original Message-----` or a bare rule, with the headers or attribution under it."""
     line = lines[at]
     if len(line) < LONGEST and re.fullmatch(RULE, line):
         below = next_text(lines, at + 1)
-        return headers(lines, below, subject, line) or attribution(lines, below)
+        # Yandex puts "To: …;" and "Subject: …;" above its attribution.
+        labels = list(takewhile(_is_closed_label, lines[below : below + 3]))
+        return headers(lines, below, subject, line) or attribution(lines, below + len(labels))
     title = re.match(rf"{_FRAMED}|Original Message\b", line[:LONGEST])
     if not title or not _is_original(title[0]):
         return None

@@ -20,7 +20,7 @@ WROTE = (
 # The word that opens an attribution, before its date.
 ON = (
     "In a message dated|On|At|Am|Le|El|Il giorno|Il|Op|Em|No dia|A|Den|Dne|Dňa|W dniu|Dnia|På|Pe|În|La|Pada"
-    "|Vào|Ekkor|Dana|Þann|Noong|Στις|В|У|На|在|于|於|في|בתאריך|در تاریخ|เมื่อ|ในวันที่"
+    "|V|Vào|Ekkor|Dana|Þann|Noong|Στις|В|У|На|在|于|於|في|בתאריך|در تاریخ|เมื่อ|ในวันที่"
 )
 QUOTING = r"quoting|zitat von|citando|citeren|citerar|siterer|cytowanie|цитирую|excerpts from"
 
@@ -42,7 +42,7 @@ FROM = (
     r"|发件人|寄件者|寄件人|差出人|送信者|보낸 ?사람|من|از|מאת|จาก"
 )
 SENT = (
-    r"sent|message du|dat[aeou]m?|gesendet|envoyé|enviad[oa](?: el| em)?|fecha|inviato|verzonden|sendt"
+    r"sent|message du[\d/ ]*|dat[aeou]m?|gesendet|envoyé|enviad[oa](?: el| em)?|fecha|inviato|verzonden|sendt"
     r"|skickat|lähetetty|wysłan[oe]|odesl[áa]n[oé]|elküldve|gönderil\w+|tarih|trimis|отправлено|дата"
     r"|надіслано|στάλθηκε|发送时间|时间|日期|寄件日期|送信日時|日時|보낸 ?날짜|날짜"
 )

@@ -1,10 +1,11 @@
 """Tells a signature from more of the message.
 
-Each line must have a signature's shape, and none may read like an order. The lists of orders are a second
-guard, for a line such as "Staging Only" that has the shape of a name.
+Each line must have a signature's shape, and none may read like an order. "Frankfurt" has the shape of a
+name too, so before a go a name needs more: it is the sender's, follows a sign-off, or heads a card.
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -38,13 +39,21 @@ _MODEL = (
 )
 _DEVICE = (
     rf"(?:{_SENT}) (?:\S+ ){{0,5}}\S*(?:{_PRODUCT})\S*(?> (?:{_MODEL})(?![^ ,.])){{0,8}}"
-    r"(?:[,.]? (?:- )?(?:please )?(?:excuse|pardon|forgive|sorry for) [\w ]{0,20}(?:brevity"
-    r"|typos)(?: and typos)?)?\.?"
+    r"(?:[,.]? (?:- )?(?:please )?(?:excuse|pardon|forgive|sorry for|apologies for) [\w ]{0,20}"
+    r"(?:brevity|typos)(?: and typos)?)?\.?"
     rf"|(?:von|mit|diese nachricht wurde) .{{0,30}}(?:{_PRODUCT}).{{0,40}} gesendet\.?"
     r"|(?:\w+ )?(?:outlook|bluemail|typeapp) \w+ (?:ios|android|mac)(?: beziehen| herunterladen| downloaden)?"
     r"|iphone\S{0,14}(?: küldve| gönderildi)|(?:iphone|ipad)から送信|outlook for \w+ ?を(?:入手|取得)"
     r"|(?:发自|来自|從|从|获取|取得|나의|내) ?[\w ]{0,25}(?:iphone|ipad|outlook|galaxy|android|手机"
-    r"|邮箱)[\w ]{0,15}|yahoo mail: search, organi[sz]e, conquer"
+    r"|邮箱)[\w ]{0,15}|yahoo mail: search, organi[sz]e, conquer|sent on the go\.?"
+)
+# Whole lines that many signatures carry, although they are worded like orders or conditions.
+_STOCK = (
+    r"(?:book|schedule) (?:a (?:meeting|call|demo)|(?:some |a )?time)(?: with me| to meet with me)?"
+    r"|we(?:['’]| a)re hiring|secured with tuta(?:nota| mail)?"
+    r"|(?:please )?do(?: not|n['’]t) print this e-?mail(?: unless (?:you really need to|necessary))?"
+    r"|(?:i work flexibly(?:,| and|\.) )?(?:i )?do(?: not|n['’]t) expect (?:a reply|a response|you to reply)"
+    r" outside (?:of )?your (?:own )?(?:normal |usual )?(?:working )?hours"
 )
 _SIGN_OFF = (
     r"(?:(?:many |with )?thanks?(?: you)?(?: a lot| again| so much| in advance)?|thx|cheers|br|rgds"
@@ -105,8 +114,9 @@ _LEGAL = (
 _STAMPED = r"all rights reserved|registered (?:in|office)|© ?\d{4}"
 _ROLES = (
     r"engineer|developer|manager|director|head of|lead\b|founder|officer|analyst|designer|consultant"
-    r"|scientist"
+    r"|scientist|\bc[eotfi]o\b|\bvp\b"
 )
+_COMPANY = r"\b(?:corp|corporation|inc|ltd|limited|llc|llp|plc|gmbh)\b"
 _ABOUT_MAIL = (
     r"mail|messag|mensa|nachricht|bericht|courriel|communication|attachment|sender|information|cop(?:y|ies"
     r"|ying)|opinions|views|thank you|company|office|delete it|kopieren|weitergabe|interdit|prohibid|сообщени"
@@ -156,19 +166,24 @@ def is_footer(lines: Sequence[str]) -> bool:
     return bool(signed or card or len(set(re.findall(_LEGAL, text.partition("\n\n")[0].lower()))) > 1)
 
 
-def is_closing(lines: Sequence[str]) -> bool:
-    """As `is_signature`, but anything may follow a `-- ` line."""
-    return is_signature(list(takewhile(lambda line: not is_delimiter(line), lines)))
+def is_closing(lines: Sequence[str], sender: str) -> bool:
+    """As `is_signature`, but anyone's name will do, and anything may follow a `-- ` line."""
+    above = list(takewhile(lambda line: not is_delimiter(line), lines))
+    return is_signature(above) or is_signature(above, sender)
 
 
-def is_signature(lines: Sequence[str]) -> bool:
-    """Strict: whether these lines, after the message's last word, add nothing to it."""
+def is_signature(lines: Sequence[str], sender: str | None = None) -> bool:
+    """Strict: whether these lines, after the message's last word, add nothing to it.
+
+    `sender` is the From header, decoded. With None, whatever has the shape of a name is one.
+    """
     if sum(map(bool, lines)) > MAX_LINES or any(len(line) > _LONGEST for line in lines):
         return False
     text = "\n".join(map(_plain, lines)).strip()
-    card = _Card(detailed=bool(re.search(_CONTACT, text)))
+    card = _Card(bool(re.search(_CONTACT, text)), sender)
     for paragraph in filter(None, re.split(r"\n{2,}", text)):
         rest = paragraph.split("\n")
+        card.official = bool(re.search(f"{_CONTACT}|{_ROLES}|{_COMPANY}", paragraph.lower()))
         while rest and not _is_notice(rest):
             if not card.takes(rest.pop(0)):
                 return False
@@ -178,8 +193,11 @@ def is_signature(lines: Sequence[str]) -> bool:
 class _Card:
     """A signature, line by line: what may come next depends on what has come."""
 
-    def __init__(self, detailed: bool) -> None:
+    def __init__(self, detailed: bool, sender: str | None = None) -> None:
         self.detailed = detailed  # there is a phone number or address somewhere in it
+        self.sender = sender
+        self.official = False  # this paragraph has such details, a job title or a company
+        self.guessed = False  # so its first line was taken for a name
         self.delimited = self.signed_off = self.named = False
 
     def takes(self, line: str) -> bool:
@@ -188,15 +206,19 @@ class _Card:
             return True
         if not line or re.fullmatch(RULE, line) or is_device_line(line):
             return True
+        if re.fullmatch(rf"(?:{_STOCK})[.!:]?(?: https?://\S+)?", line.lower()):
+            return True
         closing = re.match(
             rf"{_SIGN_OFF}(?: ?(?:[/&,]|and|und) ?{_SIGN_OFF})*(?:[,.!。]+ ?| |$)", line.lower()
         )
+        if self.guessed and (closing or _is_own(line, self.sender or "")):
+            return False  # the signature only starts here
         if closing:
             self.signed_off = True
             line = line[closing.end() :]
-            if line in ("", ":)", ":-)"):
+            if line in ("", ":)", ":-)", "🙂", "😊", "🙏", "👍"):
                 return True
-        line = re.sub(r"^(?:--?|[–—~]|//?) ?", "", line)
+        written, line = line, re.sub(r"^(?:--?|[–—~]|//?|i\. ?[AV]\.|ppa\.) ?", "", line)
         lower = line.lower()
         if re.search(f"{_TURNS}|{_HEDGES}", re.sub(r"\S+[@/]\S+|www\.\S+", "", lower)) or re.match(
             _ORDERS, lower
@@ -207,7 +229,17 @@ class _Card:
         if self.named:
             return self._is_detail(line)
         self.named = True
-        return self._is_name(line)
+        if re.fullmatch(r"\w+|\S+@\S+", line) and _is_own(written, self.sender or ""):  # even "ana"
+            return True
+        return self._is_name(line) and self._is_vouched_for(written)
+
+    def _is_vouched_for(self, line: str) -> bool:
+        if self.sender is None or self.delimited or _is_own(line, self.sender):
+            return True
+        if self.signed_off:
+            return not re.fullmatch(r"[A-Z]+", line)  # "EU"
+        self.guessed = not re.search(_COMPANY, line.lower())
+        return self.official and len(_words(line)) > 1
 
     def _is_name(self, line: str) -> bool:
         name, *more = re.split(r" ?[|·•,] ?| [-–—] | (?=[(<])", line, maxsplit=1)
@@ -239,6 +271,25 @@ class _Card:
         return self.delimited or (short and (self.detailed or bool(re.search(_ROLES, line.lower()))))
 
 
+def _is_own(line: str, sender: str) -> bool:
+    """Whether the line opens with the sender's name, a short form of it, their initials or address."""
+    names = _words(re.sub(r"@\S*", "", sender))
+    words = [word for word in _words(re.split("[,|(<]", line)[0]) if word not in ("dr", "prof")]
+    if not words or "@" in line.split()[0]:
+        return line.lower() in re.findall(r"[^\s<>]+@[^\s<>]+", sender.lower())
+    letters, first = "".join(words), words[0]
+    if "".join(name[0] for name in names).startswith(letters):
+        return len(letters) > 1 or not line[0].isalpha()  # "-A", since a bare "A" might be a choice
+    short_form = len(first) > 2 or not first.isascii()
+    return any(name == first or (short_form and name.startswith(first)) for name in names)
+
+
+def _words(text: str) -> list[str]:
+    """Without case or accents."""
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text[:200].casefold()))
+    return re.findall(r"[^\W\d_]+", bare)
+
+
 def _capitalised(text: str) -> bool:
     words = re.findall(r"[^\W\d]\S*", text)
     return all(word[0].isupper() or re.fullmatch(_PARTICLES, word.strip("(),")) for word in words)
@@ -267,7 +318,7 @@ def _is_boilerplate(sentence: str) -> bool:
         return False
     if re.search(rf"{_LEGAL}|{_ABOUT_MAIL}|^www\.\S+$", text):
         return True
-    return _capitalised(sentence) and bool(re.search(r"\b(?:corp|inc|ltd|llc|plc|gmbh)\b", text))
+    return _capitalised(sentence) and bool(re.search(_COMPANY, text))
 
 
 def _plain(line: str) -> str:

@@ -19,8 +19,11 @@ class Word(NamedTuple):
     code: str = ""
 
 
-def recognise(text: str, subject: str = "") -> Word | None:
-    """`text` is the whole body, with its quotes. The subject counts when the body says nothing."""
+def recognise(text: str, subject: str = "", sender: str = "") -> Word | None:
+    """`text` is the whole body, with its quotes. The subject counts when the body says nothing.
+
+    `sender` is the From header, decoded. It tells "go", signed "Ana", from "go", and then "Frankfurt".
+    """
     # Most mail is settled here, with nothing more imported or compiled.
     disguised = r"[ｇｎｓｕＧＮＳＵ]|\w{1,5}[\xad\u200b-\u200d\u2060\ufeff]"
     start = rf"(?m)^[^\w>\n]*+(?:(?i:{_NAMES})(?![a-z])|{disguised})"
@@ -33,7 +36,7 @@ def recognise(text: str, subject: str = "") -> Word | None:
         above, history, below = _split_at_marks(above)
     if history and not any(above):  # written under the quote
         above, below = below, []
-    elif _typed_into(history):
+    elif _typed_into(history, sender):
         return None
     first = next((at for at, line in enumerate(above) if line), len(above))
     line, rest = "".join(above[first : first + 1]), above[first + 1 :]
@@ -47,7 +50,7 @@ def recognise(text: str, subject: str = "") -> Word | None:
     if not word:
         return None
     closes = signatures.is_signature if word.name in _IRREVERSIBLE else signatures.is_closing
-    return word if closes(rest) and closes(below) else None
+    return word if closes(rest, sender) and closes(below, sender) else None
 
 
 def without_signature(text: str) -> str:
@@ -72,7 +75,7 @@ def _split_at_marks(lines: list[str]) -> tuple[list[str], list[str], list[str]]:
     return lines[:start], lines[start:end], lines[end:]
 
 
-def _typed_into(history: list[str]) -> bool:
+def _typed_into(history: list[str], sender: str) -> bool:
     """Whether the sender wrote at the foot of a quote that does not mark its end, or indented a condition."""
     from claude_mail.mail import signatures
 
@@ -82,7 +85,7 @@ def _typed_into(history: list[str]) -> bool:
     if any(map(signatures.is_afterthought, lines[-3:])):
         return True
     end = max((at for at, line in enumerate(history) if re.search(_OUR_LAST_LINE, line)), default=None)
-    return end is not None and not signatures.is_signature(history[end + 1 :])
+    return end is not None and not signatures.is_signature(history[end + 1 :], sender)
 
 
 def _word(line: str) -> Word | None:
