@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
+import pexpect
 import pytest
 
 from claude_mail.poll import marks
@@ -18,6 +20,7 @@ from support.talk import alive, answer, exchange, poll, sql, text
 from support.waiting import until
 
 pytestmark = needs_gpg
+STRIDE = 4  # every so many steps of a pass; 1 tries them all
 
 
 @pytest.fixture
@@ -129,7 +132,31 @@ def test_a_killed_pass_repeats_no_stage(world, commands):
     assert commands.log.read_text() == "a\n" and not alive(int(pid.read_text()))
 
 
-def test_nor_does_one_whose_state_is_lost(dovecot_world, ring, monkeypatch):  # noqa: F811
+def test_wherever_the_pass_is_killed_no_stage_runs_twice(world, commands):
+    def kill_at(step):
+        world.ask(f"/run log | words | log\n{' '.join(['word'] * (step + 1))}")
+        argv = [sys.executable, Path(agent.__file__).with_name("crashing.py"), str(step)]
+        return subprocess.run(argv, env=world.environ(), capture_output=True, text=True)
+
+    world.configure(MAX_RUNS_PER_HOUR=1000)
+    poll(world)
+    steps, interrupted = int(kill_at(0).stdout), 0
+    for step in range(1, steps + 1, STRIDE):
+        commands.log.write_text("")
+        before = len(world.sent)
+        kill_at(step)
+        poll(world)
+        whole = [" ".join(["word"] * (step + 1)), str(step + 1)]
+        ran = [line.strip() for line in commands.log.read_text().splitlines()]
+        assert ran == whole[: len(ran)] and len({m["Message-ID"] for m in world.sent[before:]}) == 1
+        if "was interrupted" in text(world.sent[-1]):
+            interrupted += 1
+        else:
+            assert ran == whole and text(world.sent[-1]).startswith(whole[1])
+    assert interrupted
+
+
+def test_losing_the_state_repeats_no_stage(dovecot_world, ring, monkeypatch):  # noqa: F811
     world = dovecot_world  # which keeps the keyword that outlives the state
     commands = with_commands(world, ring, monkeypatch)
     _, process, pid = start_slow(world, commands)
@@ -199,6 +226,14 @@ def test_sign_verify_list_and_run(world, commands):
     refused = world.run("commands", "run", "log | broken")
     assert (refused.returncode, refused.stdout) == (1, "") and "`broken` is unsigned" in refused.stderr
     assert world.run("commands", "run", "log |").returncode == 2
+
+
+def test_signing_at_a_terminal(world, commands):
+    commands.write("new", "run: [cat]")
+    words = ["-m", "claude_mail", "commands", "sign", "new"]
+    terminal = pexpect.spawn(sys.executable, words, env=world.environ())
+    assert b"Signed new (new.yaml): runs ['cat']" in terminal.read()
+    assert terminal.wait() == 0
 
 
 def test_an_agent_may_look_but_not_sign_or_run(world, commands):

@@ -23,7 +23,7 @@ MAX_INPUT = 50_000_000
 
 class Entry(NamedTuple):
     name: str
-    ok: bool  # it would run: it is signed, and so is all that it calls
+    ok: bool  # it is signed, and so is all that it calls
     problem: str
     kind: str = ""
     usage: str = ""
@@ -33,10 +33,10 @@ class Entry(NamedTuple):
 
 def add_commands(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION")
-    actions.add_parser("list", help="every command, and whether it would run (the default)")
+    actions.add_parser("list", help="every command, and whether its signatures hold (the default)")
     sign = actions.add_parser("sign", help="sign commands/NAME.yaml with OWNER_PGP_KEY")
     sign.add_argument("names", metavar="NAME", nargs="+")
-    verify = actions.add_parser("verify", help="check these commands, or all; fail if one would not run")
+    verify = actions.add_parser("verify", help="check these commands, or all; fail if one is refused")
     verify.add_argument("names", metavar="NAME", nargs="*")
     run = actions.add_parser("run", help="run a pipeline on standard input, such as 'a lines=3 | b'")
     run.add_argument("words", metavar="PIPELINE", nargs="+")

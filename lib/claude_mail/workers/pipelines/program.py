@@ -22,7 +22,7 @@ _LAST_WORDS = 1500  # characters of a failed program's error output
 
 
 def locate(step: Step, job: Job, search: str) -> str:
-    """Its path, by the PATH `search`. Raises a Problem if it is missing, or if an agent could have written it."""
+    """Its path, by the PATH `search`. Raises a Problem if it is missing, or is an agent's to write."""
     command, settings = step.command, job.settings
     if unset := [name for name in command.env if name not in settings.values]:
         raise Problem(f"`{command.name}` needs {unset[0]}: set it in {settings.identity.env_file}")
@@ -104,6 +104,7 @@ def _environment(command: Command, job: Job) -> dict[str, str]:
     usual = {
         name: env[name] for name in env if name in ("PATH", "HOME") or name not in job.settings.agent_env
     }
+    usual["GIT_CEILING_DIRECTORIES"] = str(job.scratch)  # STATE_DIR may lie below a workspace's repository
     return {name: job.settings.values.get(name, "") for name in command.env} | usual
 
 
