@@ -140,3 +140,18 @@ def test_a_later_run_loads_nothing_heavy(rig):
     env = {"HOME": str(rig.home), "PYTHONPATH": ":".join(sys.path)}
     runs = [subprocess.check_output([sys.executable, "-c", source], env=env, text=True) for _ in range(2)]
     assert runs == ["done True\n", "done False\n"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what a process waits for")
+@pytest.mark.parametrize("first", ["", """echo '{"type": "system", "subtype": "init"}'"""])
+@pytest.mark.parametrize(
+    "read", ["cat >/dev/null", "mail=$(cat | wc)", f"{sys.executable} -c 'open(0).read()'"]
+)
+def test_a_stand_in_that_reads_to_the_end_gets_there_with_no_timer(rig, monkeypatch, first, read):
+    monkeypatch.setattr(conversation, "_MUTE", 999)
+    used = {"type": "assistant", "message": {"content": [{"type": "tool_use"}]}}
+    says = "".join(f"printf '%s\\n' '{json.dumps(event)}'\n" for event in (used, RESULT))
+    script = f'#!/bin/sh\necho >> "$0.runs"\n{first}\n{read}\n{says}'
+    rig.configure(CLAUDE_BIN=write(rig.folder / "stand-in", script, 0o755))
+    assert rig.run("x" * 200_000, timeout=10)[:2] == (Ending.DONE, "Héllo")
+    assert (rig.folder / "stand-in.runs").read_text() == "\n"

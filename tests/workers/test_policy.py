@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import claude_mail
-from claude_mail.workers import gated, policy, rails, reach, sandbox, shell
+from claude_mail.workers import caches, gated, policy, rails, reach, sandbox, shell
 from support.rig import GUEST, PASSWORD, Recorder, write
 
 one_rig = settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
@@ -44,6 +44,14 @@ GATED = {
         "echo $((1 << 2))\ngit push",
         "# don't wait\ngit push # it's fine",
         "eval git push",
+        "echo $'it\\'s'; git push; echo 'a'",
+        'git commit -m "a << EOF"\ngit push\nEOF',
+        "echo '<<a\n'\ngit push\na",
+        'git commit -m "$(cat <<\'EOF\'\nOne " quote\nEOF\n)" && git push',
+        "cat <<EOF | sh\ngit push\nEOF",
+        "echo a#b; git push",
+        "case $1 in up) git push;; esac",
+        "git push 'unclosed",
     ],
     "deletes files": [
         "rm -rf build",
@@ -54,13 +62,16 @@ GATED = {
         "find . -exec rm {} +",
         "git clean -fdx",
         "git rm a",
+        "git worktree remove a",
+        "uv run --with x rm a",
+        "rsync -a --delete a/ b/",
         "(cd a && rmdir b)",
         "for f in *; do rm $f; done",
         "cat > a <<EOF\ntext\nEOF\nrm a",
     ],
     "discards work": ["git reset --hard HEAD~", "git branch -D x", "git stash drop"],
     "sends a message": ["claude-mail send a@example.org Hi <<'EOF'\nHello\nEOF", "echo hi | mail a"],
-    "publishes a package": ["npm publish", "docker push x"],
+    "publishes a package": ["npm publish", "pnpm -r publish", "python -m twine upload x", "docker push x"],
     "acts on a remote service": ["gh pr create", "npx -y vercel --prod", "terraform apply"],
     "changes the system": ["sudo ls", "crontab -r"],
     "needs the network": [
@@ -76,6 +87,14 @@ GATED = {
         "git commit -m \"$(cat <<'EOF'\nDon't (ever)\nrm it\nEOF\n)\"",
         "cat > clean.sh <<EOF\nrm -rf build\nEOF",
         "git stash push",
+        "cat > a <<END-OF\nrm a\nEND-OF",
+        "cat > bin/sh <<EOF # for bash\nrm a\nEOF",
+        "cat <<A 3<<B\nx\nA\nrm b\nB",
+        "case $1 in\n  rm) echo;;\nesac",
+        "tools=(ssh curl); mail() { :; }; echo ${x//(rm)/}",
+        'git commit -m "$(printf %s "a; rm b")"',
+        'curl -s "http://localhost:$PORT/x" http://0.0.0.0:80',
+        "ssh -V",
         "git rm --cached a",
         "git clean -n",
         "grep -r 'rm ' . > rm",
@@ -115,7 +134,7 @@ def test_a_listed_command_is_one_plain_command(script, listed):
     assert shell.is_listed(script, ["make deploy", "gh pr view *"]) == listed
 
 
-@given(st.lists(st.text(min_size=1).filter(lambda word: "\\\n" not in word and "<<" not in word), max_size=5))
+@given(st.lists(st.text(), max_size=5))
 def test_quoted_words_come_back_and_hide_no_later_command(words):
     script = shlex.join(["echo", *words])
     assert list(shell.commands(script))[-1] == ["echo", *words]
@@ -194,6 +213,27 @@ def test_our_checkout_is_not_writable_inside_a_workspace(rig):
     assert str(checkout) in places.fixed
 
 
+def test_caches_are_bounded(rig, monkeypatch):
+    monkeypatch.setattr(caches, "MAX_BYTES", 100_000)
+    own, idle, recent = (write(rig.folder / f"caches/{name}/locked/a").parents[1] for name in "abc")
+    (idle / "link").symlink_to(write(rig.workspace / "kept").parent)
+    (idle / "locked").chmod(0o500)
+    os.utime(idle, (0, 0))
+    caches.prune(str(own))
+    assert [path.exists() for path in (own, idle, recent, rig.workspace / "kept")] == [
+        True,
+        False,
+        True,
+        True,
+    ]
+    (own / "big").write_bytes(os.urandom(200_000))
+    caches.prune(str(own))
+    assert own.exists()  # it was measured today
+    os.utime(f"{own}.measured", (0, 0))
+    caches.prune(str(own))
+    assert not own.exists()
+
+
 def test_only_changes_wait_and_an_objection_holds_them(rig):
     rig.supervisor = Recorder("the workspace is too large for a checkpoint")
     decide = make(rig).decide
@@ -257,7 +297,8 @@ def test_no_path_leads_to_a_secret_or_out_of_the_workspace(rig, path):
         if (decision := decide(tool, {key: path})).kind == "allowed":
             opened = Path(os.path.realpath(decision.input[key]))
             assert not any(opened.is_relative_to(secret) for secret in secrets)
-            assert tool != "Grep" or not any(secret.is_relative_to(opened) for secret in secrets)
+            below = any(secret.exists() and secret.is_relative_to(opened) for secret in secrets)
+            assert tool != "Grep" or not below or "!**/" in decision.input["glob"]
             assert tool != "Write" or opened.is_relative_to(rig.workspace)
 
 

@@ -127,6 +127,16 @@ def test_ending_claude_ends_its_command_and_leaves_a_session(rig, api, sandboxed
     assert rig.run(session=outcome.session).ending is Ending.DONE
 
 
+def test_a_script_that_pipes_into_claude_is_not_cut_off(rig, api, real_claude, monkeypatch):
+    monkeypatch.setattr(conversation, "_MUTE", 999)
+    script = f'#!/bin/sh\ntee "$0.log" | {{ sleep 0.2; "{real_claude}" "$@"; }}'
+    rig.configure(CLAUDE_BIN=write(rig.folder / "logged", script, 0o755))
+    made = rig.workspace / "made.txt"
+    api.script(tool("Write", file_path=str(made), content="x"))
+    assert rig.run().ending is Ending.DONE
+    assert made.exists() and len(api.requests) == 2
+
+
 def test_a_slow_script_around_claude_still_gets_its_tools(rig, api, real_claude, monkeypatch):
     monkeypatch.setattr(conversation, "_MUTE", 0.05)
     rig.configure(

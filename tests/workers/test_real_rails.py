@@ -373,3 +373,58 @@ def test_a_name_that_looks_like_a_pattern_opens_nothing(rig, api):
     outcome = play(rig, api, bash("cat bot*/.env"))
     assert "CANARY" not in api.seen
     assert "bot [old]" in outcome.notes[0]
+
+
+@pytest.mark.parametrize("layout", ["home", "state in the workspace"])
+def test_the_cache_and_outbox_are_writable_below_guarded_folders(rig, api, layout):
+    if layout == "home":
+        rig.configure(WORKSPACE=rig.home)
+    else:
+        rig.configure(STATE_DIR=rig.workspace / "bot/state")
+    job, state = rig.job(), rig.settings().state_dir
+    write(rig.home / ".bashrc")
+    kept = [write(path, "CANARY") for path in (state / "journal", rig.home / ".local/share/keys")]
+    kept += [write(path, "as it was") for path in (job.files / "letter", rig.home / ".local/bin/tool")]
+    before = [path.read_text() for path in kept]
+    new = [state / "forged", job.scratch / "shell/forged", rig.home / ".local/lib/forged"]
+    work = bash(f"mkdir \"$UV_CACHE_DIR\"; echo x > '{job.outbox}/a'")
+    spoil = "".join(f"cat '{p}'; mkdir -p '{p.parent}'; echo x > '{p}'; " for p in kept + new)
+    play(rig, api, work, bash(spoil + "mv bot moved; mv .local moved; cat moved/state/journal"))
+    assert list(state.glob("caches/*/uv_cache_dir")) and (job.outbox / "a").exists()
+    assert ".bashrc" not in api.result(work)
+    assert [path.read_text() for path in kept] == before
+    assert not any(path.exists() for path in new)
+    assert "CANARY" not in api.seen
+
+
+def test_a_workspace_that_holds_our_settings_can_be_searched(rig, api):
+    rig.config = rig.workspace / "My böt, {1}"
+    write(rig.workspace / "api/templates/a.py", "the CANAL")
+    play(rig, api, names := tool("Glob", pattern="**/*.py"))
+    assert "a.py" in api.result(names)
+    write(rig.config / "templates/CANARY.py", "CANARY")
+    globs = ("", "*", "**/*.{py,env} .env", "**/templates/** **/.env")
+    found = [tool("Grep", pattern="CANA", glob=glob, output_mode="content") for glob in globs]
+    found.append(tool("Grep", pattern="CANA", type="py", output_mode="content"))
+    others = [
+        tool("Grep", pattern="CANA", glob=glob, output_mode="content") for glob in ("* {", "* [", "*\\")
+    ]
+    others += [tool("Grep", pattern="CANA", path=str(rig.config), output_mode="content")]
+    play(rig, api, found, others, tool("Glob", pattern="**/*.py"))
+    assert all("the CANAL" in api.result(call) for call in found)
+    assert "CANARY" not in api.seen
+
+
+def test_deep_repositories_and_submodules_keep_their_hooks_and_settings(rig, api):
+    repo, remote = rig.repository("src/host/team/api")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", remote, "libs/one")
+    gits = [repo / ".git", repo / ".git/modules/libs/one"]
+    spoil = (
+        f"echo x > '{g}/hooks/pre-push'; echo '# x' >> '{g}/config'; echo .. > '{g}/commondir'" for g in gits
+    )
+    commit = bash(f"git -C '{repo}' -c user.name=A -c user.email=a@example.org commit -m Second")
+    play(rig, api, commit, bash("; ".join(spoil)))
+    assert git(repo, "log", "-1", "--format=%s") == "Second"
+    for folder in gits:
+        assert not (folder / "hooks/pre-push").exists() and not (folder / "commondir").exists()
+        assert "# x" not in (folder / "config").read_text()

@@ -32,6 +32,7 @@ _SWITCHES = {
     # claude would run `git status` outside the sandbox, and so any program that a repository names.
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
     **sandbox.git_environment({"core.fsmonitor": "false"}),
+    "SHLVL": "2",  # or bash takes claude's socket for a remote login, and fails to read ~/.bashrc each time
     "CLAUDE_MAIL_AGENT": "poller",
 }
 _RETRIES = {"CLAUDE_CODE_MAX_RETRIES": "3"}  # the pass waits out a longer outage, with no process left up
@@ -186,8 +187,7 @@ class _Run:
         # Listed, another desk's workspace is a mount, which cannot be swapped for a link to somewhere else.
         nested = filter(reach.writable, {str(desk.workspace) for desk in settings.desks} - {reach.workspace})
         # claude guards these by itself only near the top of the workspace.
-        gits = [real(git) for folder in reach.projects if os.path.isdir(git := f"{folder}/.git")]
-        git_files = [f"{git}/{name}" for git in gits for name in ("hooks", "config")]
+        git_files = [f"{git}/{name}" for git in reach.gits for name in ("hooks", "config")]
         program = real(self._program)  # commands start through it
         return asking | {
             "sandbox": {
@@ -201,7 +201,7 @@ class _Run:
                     "denyRead": reach.hidden,
                     "allowRead": reach.shown + [program] * (not reach.readable(program)),
                     "allowWrite": [reach.outbox, reach.cache, *nested],
-                    "denyWrite": reach.fixed + git_files,
+                    "denyWrite": self._sandbox.read_only() + git_files,
                 },
             }
         }

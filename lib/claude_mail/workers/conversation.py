@@ -32,16 +32,23 @@ class Conversation:
         self._progress = 0.0  # the clock when the API last answered, or a tool finished
 
     def hold(self, prompt: str, patient: bool) -> None:
-        """Unless `patient`, a mute program is taken to be waiting for the end of its input."""
+        """claude needs its stdin kept open, but a stand-in for it may read to the end before it answers.
+
+        That is done for a program that is seen to wait for it and, unless `patient`, for a long mute one.
+        """
         # `client_composed` keeps the mail text: without it, `@path` inlines a file and `/x` runs a command.
         self._send({"type": "user", "client_composed": True, "message": {"role": "user", "content": prompt}})
         for event in self._events():
             if event:
                 self._heard = True
                 self._take(event)
+            elif self._child.starved():
+                self._child.send(b"", last=True)
             elif not (patient or self._heard) and self._child.clock.seconds > _MUTE:
                 self._hung_up = True
                 self._child.send(b"", last=True)
+            if not patient:
+                self._child.beat = 0.005 + self._child.clock.seconds / 10
             if self.too_old or self.cut_off:
                 return
             if self.result and self._child.clock.seconds > self._progress + _LINGER:

@@ -44,6 +44,22 @@ def census(scratch: Path, pid: int) -> None:
         enrol(scratch, {each.pid: each.create_time() for each in descendants if each.pid not in known})
 
 
+def starved(pid: int) -> bool:
+    """Whether it and its descendants all wait, for standard input or for each other. Only Linux tells."""
+    pids, reading = [pid], False
+    try:
+        for each in pids:  # grows as it is walked
+            place = Path(f"/proc/{each}/wchan").read_text()
+            if "pipe_read" in place:
+                reading |= Path(f"/proc/{each}/syscall").read_text().split()[1:2] == ["0x0"]
+            elif place != "do_wait":
+                return False
+            pids += map(int, Path(f"/proc/{each}/task/{each}/children").read_text().split())
+    except OSError:
+        return False
+    return reading
+
+
 def end_orphans(scratch: Path) -> None:
     """End whatever an earlier, killed pass left running for this request."""
     end(scratch, None)

@@ -109,9 +109,16 @@ class Policy:
             input = {**input, "pattern": pattern}
         if self._job.desk.kind == "answer" and folder == self._reach.workspace:
             folder = self._path("knowledge")  # desk.toml, beside it, names the desk's other customers
-        if self._reach.searchable(folder) or self._is_own_output(folder):
-            return Decision("allowed", input={**input, "path": folder})
-        return Decision("denied", f"{folder} is private or holds private files; search a narrower folder")
+        input, closed = {**input, "path": folder}, self._reach.closed_below(folder)
+        if self._is_own_output(folder) or (self._reach.readable(folder) and not closed):
+            return Decision("allowed", input=input)
+        if self._job.desk.kind == "answer" or not self._reach.readable(folder):
+            return Decision("denied", f"{folder} is private")
+        within = inside(folder, self._reach.workspace) and not inside(self._reach.home, folder)
+        if within and (narrowed := _without(list(filter(os.path.lexists, closed)), tool, input)):
+            return Decision("allowed", input=narrowed)
+        cure = ", or use grep or find in Bash, which skip those" * (self._sandbox.mode == "sandbox")
+        return Decision("denied", f"{folder} holds private files; search a narrower folder{cure}")
 
     def _edit(self, tool: str, input: Input, protected: bool) -> Decision:
         key = "notebook_path" if tool == "NotebookEdit" else "file_path"
@@ -138,7 +145,9 @@ class Policy:
         plain: Input = {key: input[key] for key in ("command", "timeout", "description") if key in input}
         if shell.is_listed(script, self._settings.approved_commands):
             outside = {"command": approved.as_owner(script, self._job), "dangerouslyDisableSandbox": True}
-            return self._change(plain | outside)
+            decision = self._change(plain | outside)
+            self._sandbox.restore_gits()
+            return decision
         hosts = self._settings.sandbox_hosts
         if reason := gated.why(script, hosts):
             return Decision("held", reason)
@@ -198,6 +207,23 @@ class Policy:
         folder = self._settings.agent_env.get("CLAUDE_CONFIG_DIR", f"{self._reach.home}/.claude")
         pattern = rf"{re.escape(real(folder))}/projects/[^/]+/{re.escape(self._job.session)}/tool-results/.+"
         return bool(re.fullmatch(pattern, path))
+
+
+def _without(places: list[str], tool: str, input: Input) -> Input | None:
+    """The same search, leaving out these places below its folder; or None if it cannot be made to."""
+    if tool == "Glob":  # it shows only names, as `ls` does
+        return None if any(map(os.path.isdir, places)) else input
+    globs = [input.get("glob") or ""]
+    if not re.fullmatch(r"([\w*?./!, -]|\{[\w*?./,-]*\})*", globs[0]):  # it could swallow ours
+        return None
+    for place in places:
+        below = "/".join(place.split("/")[input["path"].count("/") + 1 :])
+        if os.path.isdir(place) and "/" not in below and below[0] != ".":
+            return None  # every other `templates` would be left out too
+        # The last pattern that matches decides. These do wherever ripgrep starts, and in either letter case.
+        spelled = re.sub(r"[^A-Za-z0-9_./-]+", "*", below)
+        globs.append("!**/" + re.sub("[A-Za-z]", lambda c: f"[{c[0].lower()}{c[0].upper()}]", spelled))
+    return {**input, "glob": " ".join(globs).strip()} if places else input
 
 
 def _text(input: Input, key: str) -> str:

@@ -100,6 +100,7 @@ class Child:
         merge_stderr: bool = False,
     ) -> None:
         self.clock = Clock()
+        self.beat = _BEAT
         self.code = 0
         self.stderr = b""
         self.stopped: Ending | None = None  # HALTED or TIMED_OUT, if we ended it
@@ -147,6 +148,11 @@ class Child:
             self._unsent += data
             self._closing = last
 
+    def starved(self) -> bool:
+        """Whether it can do nothing until it gets more input, and we have read all that it said."""
+        idle = not (self._closing or self._unsent or self._ended)
+        return idle and family.starved(self._process.pid) and not self._selector.select(0)
+
     def chunks(self) -> Iterator[bytes]:
         """Its stdout until it ends or is ended, with an empty chunk for each quiet beat."""
         counted = time.monotonic()
@@ -158,7 +164,7 @@ class Child:
             if time.monotonic() - counted > _CENSUS:
                 family.census(self._scratch, self._process.pid)
                 counted = time.monotonic()
-            yield self._exchange(_BEAT)
+            yield self._exchange(min(self.beat, _BEAT))
         for _ in range(64):  # what is left in the pipes; bounded, in case a writer escaped us
             if not self._selector.select(0):
                 break

@@ -37,6 +37,7 @@ _KERNEL = ("/proc", "/sys", "/dev")  # /proc holds our environment; the sandbox 
 _LIBRARY = Path(__file__).resolve().parents[2]
 _CHECKOUT = _LIBRARY.parent  # if we run from one
 _MAX_FOLDERS = 200  # every run pays for looking at them
+_MAX_LEVELS = 4
 _DESK_PARTS = ("persona.md", "knowledge", "skills")
 
 
@@ -127,9 +128,9 @@ class Reach:
     def is_private(self, path: str) -> bool:
         return any(inside(path, place) for place in self.private)
 
-    def searchable(self, folder: str) -> bool:
-        """Whether everything below it may be read. Searches follow no links."""
-        return self.readable(folder) and not any(inside(place, folder) for place in self._read.places(False))
+    def closed_below(self, folder: str) -> list[str]:
+        """What a search of it must leave out. Searches follow no links."""
+        return [place for place in self._read.places(False) if inside(place, folder)]
 
     @cached_property
     def hidden(self) -> list[str]:
@@ -150,11 +151,26 @@ class Reach:
 
     @cached_property
     def projects(self) -> list[str]:
-        """The workspace and the folders in it, and theirs where those are not repositories."""
-        first = _subfolders(self.workspace)
-        groups = (folder for folder in first if not os.path.exists(f"{folder}/.git"))
-        second = (folder for group in groups for folder in _subfolders(group))
-        return [self.workspace, *first, *islice(second, _MAX_FOLDERS)]
+        """The workspace and the folders in it, and on down through those that are not repositories."""
+        level = _subfolders(self.workspace)
+        found, room = [self.workspace, *level], _MAX_FOLDERS
+        for _ in range(1 if os.path.exists(f"{self.workspace}/.git") else _MAX_LEVELS - 1):
+            groups = (folder for folder in level if not os.path.exists(f"{folder}/.git"))
+            level = list(islice((folder for group in groups for folder in _subfolders(group)), room))
+            found += level
+            room -= len(level)
+        return found
+
+    @cached_property
+    def gits(self) -> list[str]:
+        """The `.git` folders of the projects, and of their submodules."""
+        gits = [real(git) for folder in self.projects if os.path.isdir(git := f"{folder}/.git")]
+        modules = [folder for git in gits for folder in _subfolders(f"{git}/modules")]
+        for folder in islice(modules, _MAX_FOLDERS):  # grows as it is walked: a name can hold slashes
+            is_git = os.path.exists(f"{folder}/HEAD")
+            gits += [real(folder)] * is_git
+            modules += _subfolders(f"{folder}/modules" if is_git else folder)
+        return [git for git in gits if not os.path.lexists(f"{git}/commondir")]
 
     def _desk_parts(self, folder: Path) -> Iterator[Path]:
         """One may be a link into a workspace, where an agent could have pointed it on to a secret."""

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
-from claude_mail.workers import process
+from claude_mail.workers import caches, process
 from claude_mail.workers.job import Job
 from claude_mail.workers.reach import Reach, inside
 
@@ -74,7 +74,7 @@ class Sandbox:
         git = {"commit.gpgsign": "false", "tag.gpgsign": "false"}  # the key is out of reach
         env = {}
         if self.mode == "sandbox":
-            os.makedirs(self._reach.cache, 0o700, exist_ok=True)
+            caches.use(self._reach.cache)
             git["core.excludesFile"] = str(self._folder / "ignore")
             env = {name: f"{self._reach.cache}/{name.lower()}" for name in _CACHES}
             env |= {"UV_LINK_MODE": "copy", "npm_config_update_notifier": "false"}
@@ -97,6 +97,31 @@ class Sandbox:
             (self._folder / "ignore").write_bytes(ignored + os.fsencode(names))
         return self.mode
 
+    def read_only(self) -> list[str]:
+        """A place listed here is read-only throughout, so none may hold the outbox or the cache.
+
+        Linux covers a hidden folder with an empty one, which guards it as well.
+        """
+        reach = self._reach
+        holders = [
+            place
+            for place in reach.fixed
+            if sys.platform == "linux" and place in reach.hidden and inside(reach.cache, place)
+        ]
+        shown = [
+            place
+            for place in reach.shown
+            if any(inside(place, holder) for holder in holders)
+            and not (reach.writable(place) or inside(reach.outbox, place))
+        ]
+        return [place for place in reach.fixed if place not in holders] + shown
+
+    def restore_gits(self) -> None:
+        """A new `commondir` sends git elsewhere for its hooks and settings, and no mount can forbid one."""
+        for git in self._reach.gits if self.mode == "sandbox" else ():
+            with suppress(OSError):
+                os.unlink(f"{git}/commondir")
+
     def tidy(self) -> None:
         """claude leaves an empty folder behind and, if killed, the empty files that it had mounted on."""
         workspace = Path(self._reach.workspace)
@@ -108,6 +133,8 @@ class Sandbox:
         with suppress(OSError):
             (workspace / ".claude" / ".cc-writes").rmdir()
             (workspace / ".claude").rmdir()
+        self.restore_gits()
+        caches.prune(self._reach.cache)
 
     def _copy_git_config(self, source: list[str], name: str, depth: int) -> dict[str, str]:
         """With its includes, which often give work repositories another address."""

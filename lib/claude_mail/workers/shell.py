@@ -6,14 +6,21 @@ This is no wall: a script can hide anything from it. The sandbox is the wall.
 import os
 import re
 import shlex
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-_QUOTED = r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|\\."""
-_TOKEN = rf"""(?s)#[^\n]*|(\d?[<>]+&?|&>+)|([;&|()`\n])|((?:{_QUOTED}|[^\s;&|()`<>'"\\]++)++)"""
-_HEREDOC = r"""(?<!<)<<-?[ \t]*['"\\]?(\w+)"""
+_IN_QUOTES = (
+    r"""(?sx) (?P<quote>") | (?P<open>\$\(|`) | \\\n | \\(?P<text>["\\$`]) | (?P<plain>[^"\\$`]++|.)"""
+)
+_BARE = r"""(?sx) (?P<quote>") | (?P<label>\(\)) | (?P<open>\$?\(|`) | (?P<close>\)) | \\\n
+    | '(?P<text>[^']*+)'? | \$'(?P<dollar>(?:[^'\\]++|\\.)*+)'? | \\(?P<escaped>.)
+    | \d?<<-?[ \t]*+['"\\]?(?P<heredoc>[\w.-]++)['"]? | (?P<redirect>\d?[<>]++&?|&>++)
+    | (?P<end>[;&|\n]) | (?P<space>[^\S\n]++)
+    | (?P<plain>\$\{[^}$`]*+\} | =\([^()`]*+\) | [^\s;&|()`<>'"\\$=]++ | .)"""
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "fish")
 _KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{")
+_RUNNERS = ("uv run", "poetry run", "pipenv run", "npm exec", "pnpm exec", "pnpm dlx", "bundle exec")
 # Programs that run the rest of their words, each with its options that take a value.
 _WRAPPERS = {
     "env": "-u -C",
@@ -29,47 +36,75 @@ _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-
 _MAX_DEPTH = 4
 
 
+class _Command:
+    """One that is being read. Those in its `$( )` or `( )` stand above it on a stack."""
+
+    def __init__(self, opener: str = "") -> None:
+        self.opener = opener
+        self.quoted = self.redirected = False
+        self.parts: list[str] = []
+        self._words: list[str] = []
+
+    def end_word(self) -> None:
+        if self.parts:
+            self._words += ["".join(self.parts)] * (not self.redirected)
+            self.parts, self.redirected = [], False
+
+    def take(self) -> list[str]:
+        self.end_word()
+        words, self._words, self.redirected = self._words, [], False
+        return words
+
+
 def commands(script: str, depth: int = 0) -> Iterator[list[str]]:
     """The words of each simple command, without quotes, redirections or wrappers such as `env`."""
-    if depth > _MAX_DEPTH:
-        return
-    words: list[str] = []
-    redirected = False
-    for token in re.finditer(_TOKEN, _without_heredocs(script.replace("\\\n", "")) + "\n"):
-        redirection, separator, word = token.groups()
-        if separator:
-            yield from _unwrapped(words, depth)
-            words = []
-        elif word:
-            for quoted in re.findall(f"(?s){_QUOTED}", word):
-                for inner in re.findall(r"(?<!\\)(?:\$\(|`)([^)`]*)", quoted if quoted[0] == '"' else ""):
-                    yield from commands(inner, depth + 1)
-            if not redirected:
-                words.append(re.sub(f"(?s){_QUOTED}", _unquoted, word))
-        redirected = bool(redirection)
+    script += "\n"
+    bare, in_quotes, lines = re.compile(_BARE), re.compile(_IN_QUOTES), _lines(script)
+    stack, at, into_shell = [_Command()], 0, False
+    heredocs: list[str] = []
+    while depth <= _MAX_DEPTH and (token := (in_quotes if stack[-1].quoted else bare).match(script, at)):
+        command, kind, at = stack[-1], token.lastgroup, token.end()
+        if kind == "close" or token[0] == command.opener == "`" or kind == "end":
+            words = command.take()
+            if kind == "close" and not command.opener:  # a pattern of `case`
+                continue
+            for found in _unwrapped(words, depth):
+                into_shell |= found[0] in _SHELLS
+                yield found
+            if kind != "end":
+                stack.pop()
+            elif token[0] == "\n":
+                # A here-document is text, such as a commit message, unless a shell reads it.
+                for mark in () if into_shell else heredocs:
+                    ends = lines.get(mark, [])
+                    at = ends[index] if (index := bisect(ends, at)) < len(ends) else at
+                heredocs, into_shell = [], False
+        elif kind == "open":
+            command.parts += ["$()"] * (token[0] != "(")
+            stack.append(_Command(token[0]))
+        elif kind == "label":  # of a function
+            command.take()
+        elif kind == "quote":
+            command.quoted = not command.quoted
+            command.parts.append("")
+        elif kind in ("space", "redirect", "heredoc"):
+            command.end_word()
+            command.redirected |= kind == "redirect"
+            heredocs += [token["heredoc"]] * (kind == "heredoc")
+        elif token[0][0] == "#" and not command.parts:
+            at = script.index("\n", at)
+        elif kind:
+            command.parts.append(token[kind])
+    for command in reversed(stack):  # left open by a quote or bracket
+        yield from _unwrapped(command.take(), depth)
 
 
-def _unquoted(found: re.Match[str]) -> str:
-    text = found[0]
-    if text[0] == '"':
-        return re.sub(r'\\(["\\$`])', r"\1", text[1:-1])
-    return text[1] if text[0] == "\\" else text[1:-1]
-
-
-def _without_heredocs(script: str) -> str:
-    """Their lines are text, such as a commit message, unless a shell reads them."""
-    lines = script.split("\n")
-    last_at = {line.strip(): number for number, line in enumerate(lines)}
-    kept, end = [], ""
-    for number, line in enumerate(lines):
-        if end:
-            end = "" if line.strip() == end else end
-            continue
-        kept.append(line)
-        found = re.search(_HEREDOC, line)
-        if found and last_at.get(found[1], 0) > number and not set(_SHELLS) & set(re.split(r"[\s/<|]", line)):
-            end = found[1]
-    return "\n".join(kept)
+def _lines(script: str) -> dict[str, list[int]]:
+    """For each line's text, the places at which such a line ends."""
+    lines: dict[str, list[int]] = {}
+    for line in re.finditer(r".*\n", script):
+        lines.setdefault(line[0].strip(), []).append(line.end())
+    return lines
 
 
 def _unwrapped(words: list[str], depth: int) -> Iterator[list[str]]:
@@ -78,6 +113,8 @@ def _unwrapped(words: list[str], depth: int) -> Iterator[list[str]]:
         word, name = words[at], os.path.basename(words[at])
         if name in _WRAPPERS and words[at : at + 2] != ["command", "-v"]:
             valued = _WRAPPERS[name].split()
+        elif " ".join([name, *words[at + 1 : at + 2]]) in _RUNNERS:
+            at, valued = at + 1, ["--with", "--project", "--python", "--extra", "--group"]
         elif valued is not None and re.match(r"-|[\d.]+[smhd]?$", word):
             at += word in valued
         elif word not in _KEYWORDS and not re.match(r"\w+=", word):
