@@ -11,6 +11,12 @@ from support.gatekeeper import NOW, mail
 PASS = "dmarc=pass header.from=example.com"
 DKIM = "dkim=pass header.d=example.com"
 RECEIVED = "Received: from somewhere"
+ICLOUD_NO_RECORD = ["bimi.icloud.com; bimi=none", "dmarc.icloud.com; dmarc=none header.from=example.com"]
+ICLOUD_DKIM, ICLOUD_SPF = f"dkim-verifier.icloud.com; {DKIM}", "spf.icloud.com; spf=pass"
+
+
+def proton(*clauses):
+    return [f"mail.protonmail.ch; {clause}" for clause in clauses]
 
 
 def stamped(*values):
@@ -58,6 +64,16 @@ def test_the_samples(keeper, shared):
         ),
         ("proton", [f"mailin012.protonmail.ch; {DKIM}", "mailin012.protonmail.ch; dmarc=none"]),
         ("opendmarc", ["mx.example.net; dkim=none", "mx.example.net; spf=pass", f"mx.example.net; {PASS}"]),
+        ("icloud", [*ICLOUD_NO_RECORD, ICLOUD_DKIM, ICLOUD_SPF]),
+        ("icloud", [ICLOUD_NO_RECORD[0], RECEIVED, ICLOUD_NO_RECORD[1], RECEIVED, ICLOUD_DKIM]),
+        ("fastmail", ["mx1.messagingengine.com; arc=none", RECEIVED, f"mx1.messagingengine.com; {PASS}"]),
+        ("proton", proton("dmarc=none", "spf=pass", "arc=none", DKIM)),
+        ("proton", proton("dkim=pass header.d=relay.example", "dkim=fail", PASS)),
+        ("yahoo", [f"atlas-production.v2.omega.yahoo.com; {DKIM}; dmarc=unknown header.from=example.com;"]),
+        ("gmail", ["mx.google.com; dmarc=pass(p=NONE)header.from=example.com"]),
+        ("gmail", [f'mx.google.com; dkim=neutral (a 5" key) header.i=@x.example header.b="A/b"; {PASS}']),
+        ("gmail", [rf'mx.google.com; spf=pass (said "ok (really)" \)); {PASS}']),
+        ("gmail", [f"mx.google.com; {PASS} smtp.remote-ip=2001:db8::1"]),
     ],
 )
 def test_genuine_stamps_pass(keeper, provider, values):
@@ -88,6 +104,7 @@ def test_genuine_stamps_pass(keeper, provider, values):
         ("gmail", [f"mx.google.com; x-{PASS}; arc=pass ({PASS})"]),
         ("gmail", [f'mx.google.com; spf=pass (domain of "a); {PASS} ("@evil.example is fine)']),
         ("gmail", [f"mx.google.com; spf=pass (open; {PASS}"]),
+        ("gmail", [f'mx.google.com; spf=pass (domain of "a); {PASS} ("{"x" * 300}@evil.example is fine)']),
         (
             "gmail",
             ["mx.google.com; spf=pass smtp.mailfrom==?utf-8?q?=3B_dmarc=3Dpass_header.from=3Dexample.com?="],
@@ -95,7 +112,17 @@ def test_genuine_stamps_pass(keeper, provider, values):
         ("microsoft", ["spf=pass; dkim=none; dmarc=bestguesspass header.from=example.com;compauth=pass"]),
         ("microsoft", ["spf=none", PASS]),
         ("fastmail", [f"evilmessagingengine.com; {PASS}"]),
-        ("fastmail", ["mx1.messagingengine.com; arc=none", RECEIVED, f"mx1.messagingengine.com; {PASS}"]),
+        ("fastmail", ["mx1.messagingengine.com; dmarc=none", f"mx1.messagingengine.com; {DKIM}"]),
+        ("opendmarc", ["mx.example.net; dkim=none", RECEIVED, f"mx.example.net; {PASS}"]),
+        ("opendmarc", ["mx.example.net; dmarc=none", f"mx.example.net; {DKIM}"]),
+        ("icloud", [*ICLOUD_NO_RECORD, "dkim-verifier.icloud.com; dkim=none", ICLOUD_DKIM]),
+        ("icloud", [*ICLOUD_NO_RECORD, ICLOUD_SPF, ICLOUD_DKIM]),
+        ("icloud", [*ICLOUD_NO_RECORD, f"dmarc.icloud.com; {PASS}"]),
+        ("icloud", ["dmarc.icloud.com; dmarc=fail header.from=example.com", ICLOUD_DKIM]),
+        ("proton", proton("dmarc=none", "dkim=none", DKIM)),
+        ("proton", proton("dkim=none", "dmarc=none", DKIM)),
+        ("yahoo", ["atlas1.yahoo.com; dkim=unknown; spf=pass; dmarc=unknown header.from=example.com;"]),
+        ("gmail", [f'mx.google.com; spf=pass (domain of "a); {PASS} ("."b c"@evil.example is fine)']),
         (
             "fastmail",
             ["mx1.messagingengine.com; arc=none", "x.example; none", f"mx1.messagingengine.com; {PASS}"],

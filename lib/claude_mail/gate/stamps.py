@@ -16,8 +16,8 @@ from claude_mail.text import one_line
 
 _MAX_STAMP_CHARS = 16 * 1024
 _FIELD = "authentication-results"
-_SEVERAL_FIELDS = ("fastmail", "icloud", "proton")  # as does a server of one's own, with one for each milter
-_NO_DMARC_VERDICT = ("none", "bestguesspass")
+_NO_DMARC_VERDICT = ("none", "bestguesspass", "unknown")  # the last is Yahoo's word for no record
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
 
 
 class Stamp(NamedTuple):
@@ -62,24 +62,35 @@ def _trusted_ids(configured: tuple[str, ...]) -> list[str]:
 
 def _own_fields(head: Head, ids: list[str]) -> Iterator[_Field]:
     """From the top, for as long as the fields can only be our provider's."""
-    single = [
-        name for p in PROVIDERS.values() if p.name not in _SEVERAL_FIELDS for name in p.stamp_ids.split()
-    ]
-    reported: set[str] = set()
+    provider, reported = "", set[str]()
     for name, value in head.fields:
-        if name == "received" and reported:
-            return  # what lies below was there before this hop
+        # A server of one's own may report on anything or nothing, so only its hop shows where it ends.
+        if name == "received" and reported and not provider:
+            return
         if name != _FIELD:
             continue
         field = _split(value)
         methods = {method for method, _ in field.clauses}
-        if not matches(field.server, ids) or methods & reported:
+        may_repeat = {"dkim"} if provider and "dmarc" not in reported else set()  # once for each signature
+        if not matches(field.server, ids) or methods & (reported - may_repeat):
             return
         yield field
+        provider = next(
+            (p.name for p in PROVIDERS.values() if matches(field.server, p.stamp_ids.split())), ""
+        )
         reported |= methods
-        complete = not methods or methods & {"dmarc", "auth", "none"} or methods >= {"dkim", "spf"}
-        if complete or matches(field.server, single):
+        if not methods or methods & {"auth", "none"} or methods >= {"dkim", "spf"}:
             return
+        if _is_complete(provider, reported):
+            return
+
+
+def _is_complete(provider: str, reported: set[str]) -> bool:
+    if provider == "icloud":  # it writes DMARC, DKIM and SPF, in that order
+        return "dmarc" in reported and bool(reported & {"dkim", "spf"})
+    if provider == "proton":  # in any order
+        return reported >= {"dmarc", "dkim"}
+    return "dmarc" in reported or provider not in ("", "fastmail")  # the others write one field
 
 
 def _split(value: str) -> _Field:
@@ -95,13 +106,24 @@ def _without_free_text(value: str) -> str:
     """Comments and quoted strings echo the sender's words, and authres raises on many genuine ones."""
     if len(value) > _MAX_STAMP_CHARS:
         return ""
-    kept, depth = [], 0
-    for token in re.findall(r'\\.|"(?:[^"\\]|\\.)*+"|[^\\"()]++|.', value):
-        # An echoed address such as "a) dmarc=pass ("@x leaves it open where its comment ends.
-        if token == '"' or (token == ")" and not depth) or (depth and re.match(r'".*[()]', token)):
+    kept: list[str] = []
+    depth = at = 0
+    outside, inside = re.compile(rf'\\.|{_QUOTED}|[^\\"()]++|.'), re.compile(r'\\.|[^\\"()]++|.')
+    address = re.compile(rf"({_QUOTED})(?:\.|\S{{64}}|[^\s@]*+@)")  # the 64 keeps it linear
+    while found := (inside if depth else outside).match(value, at):
+        token, start, at = found[0], at, found.end()
+        if token == "(":
+            # It parts a result from what follows, but must not cut a value short.
+            kept += [" "] * bool(not depth and kept and re.search(r"(?:^|;)\s*+\w++=\w++$", kept[-1]))
+            depth += 1
+        elif depth:
+            # An echoed address such as "a) dmarc=pass ("@x leaves it open where its comment ends.
+            if (echo := address.match(value, start)) and re.search("[()]", echo[1]):
+                return ""
+            depth -= token == ")"
+        elif token in ('"', ")"):
             return ""
-        depth += (token == "(") - (token == ")")
-        if not depth and token != ")":
+        else:
             plain = re.fullmatch(r'"[\w.@<>+-]+"', token)
             kept.append(token[1:-1] if plain else "-" if token[0] in '"\\' else token)
     return "" if depth else re.sub("[<>]", "", "".join(kept))
@@ -111,6 +133,7 @@ def _result(clause: str, *properties: str) -> tuple[str, str]:
     """The result, and the domain in the first of these `header.` properties that the clause has."""
     import authres
 
+    clause = re.sub(r"(?<= )(?:smtp|policy)\.[\w.-]++=\S*+", "", clause)  # it raises on an IPv6 address
     try:
         [found] = authres.AuthenticationResultsHeader.parse_value(f"stamp; {clause}").results
     except (authres.AuthResError, ValueError):
