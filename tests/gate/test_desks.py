@@ -101,3 +101,13 @@ def test_an_answer_desk_chosen_by_sender_alone_claims_nobody_elses_mail(keeper):
     assert desk_for(keeper, From=ANA, Subject="Hello") == "help"
     assert desk_for(keeper, From="stranger@example.com") == "ignore allowlist"
     assert desk_for(keeper) == ""
+
+
+@pytest.mark.parametrize(
+    ("to", "outcome"), [("support@vendor.example", "ignore recipient"), ("support@bot.example", "pass")]
+)
+def test_an_answer_desks_pattern_makes_no_order_of_a_mail_to_another_company(keeper, to, outcome):
+    keeper.write("desks/help/desk.toml", 'kind = "answer"\nto = ["support@*"]\nsenders = ["*@c.example"]')
+    assert keeper.outcome(keeper.sign(mail(To=to))) == outcome
+    question = mail(From="cy@c.example", To=to, Subject="Help")
+    assert keeper.outcome(keeper.sign(question, d="c.example")) == "pass"

@@ -90,7 +90,7 @@ class Gate:
         body = bodyhash.Body(raw, len(head.block)) if whole else None
         proof, checks["auth"] = self._prove(head, body, arrived)
         if checks["recipient"].ok and proof.holds:
-            checks["recipient"] = self._meant_for_us(head, body, arrived, proof)
+            checks["recipient"] = self._meant_for_us(head, body, arrived, proof, route.desk)
         checks["age"] = replay.age(proof, arrived)
         digests = replay.digests(head, body, proof)
         checks["replay"] = (
@@ -147,7 +147,7 @@ class Gate:
         mark = "we sent it ourselves" if self._is_own_mail(head) else automatic.mark(head)
         yield Check("automatic", not mark, f"automatic mail: {mark}" if mark else "no sign of a robot")
 
-        if self._router.ours(head.recipients):
+        if self._router.ours(head.recipients, desk):
             yield _ADDRESSED
         else:
             cause = f"{self._settings.address} is in neither To nor Cc"
@@ -189,20 +189,25 @@ class Gate:
                 return waived, Check("auth", None, f"REQUIRE_AUTH_PASS is off ({proof.trust.evidence})")
         return proof, Check("auth", proof.holds, proof.trust.evidence, proof.undecided)
 
-    def _meant_for_us(self, head: Head, body: "Body | None", arrived: float, proof: "Proof") -> Check:
+    def _meant_for_us(
+        self, head: Head, body: "Body | None", arrived: float, proof: "Proof", desk: Desk | None
+    ) -> Check:
         """A genuine mail to somebody else stays genuine when it is sent on to us."""
         from claude_mail.gate import trust
 
         if not proof.signed_part:
-            return _ADDRESSED if proof.cc_counts or self._router.ours(head.addresses("to")) else _ONLY_IN_CC
+            in_to = self._router.ours(head.addresses("to"), desk)
+            return _ADDRESSED if proof.cc_counts or in_to else _ONLY_IN_CC
         if named := Head(proof.signed_part).recipients:
-            return _ADDRESSED if self._router.ours(named) else _SIGNED_FOR_OTHERS
+            return _ADDRESSED if self._router.ours(named, desk) else _SIGNED_FOR_OTHERS
         if self._mentions_us(proof.signed_part, head.sender):
             return _ADDRESSED
         envelope = trust.by_domain(head, body, arrived, self._settings, self._resolver)
         if envelope.undecided:
             return Check("recipient", False, envelope.trust.evidence, undecided=True)
-        return self._meant_for_us(head, body, arrived, envelope) if envelope.holds else _SIGNED_FOR_NOBODY
+        return (
+            self._meant_for_us(head, body, arrived, envelope, desk) if envelope.holds else _SIGNED_FOR_NOBODY
+        )
 
     def _mentions_us(self, part: bytes, sender: str) -> bool:
         from claude_mail.mail import reading

@@ -23,17 +23,19 @@ class Router:
             own.endswith(f"@{domain}") and local.startswith(own.partition("@")[0] + "+") for own in self._own
         )
 
-    def ours(self, recipients: Sequence[str]) -> list[str]:
-        """Those that reach this mailbox."""
-        if not any(map(self.is_own, recipients)):
-            return [address for address in recipients if matches(address, self._patterns)]
-        # A request to the bot with a copy to a vendor's support@ is not meant for our `support@*` desk.
+    def ours(self, recipients: Sequence[str], desk: Desk | None = None) -> list[str]:
+        """Those that reach this mailbox, or that desk if one is given.
+
+        `support@*` also fits a vendor's address. So at a domain that no setting names, a pattern counts only
+        for its own desk, and only if the mail does not name the bot.
+        """
         domains = {name.rpartition("@")[2].lower() for name in (*self._own, *self._patterns)}
+        anywhere = () if any(map(self.is_own, recipients)) else desk.to if desk else self._patterns
         return [
             address
             for address in recipients
             if self.is_own(address)
-            or (address.partition("@")[2] in domains and matches(address, self._patterns))
+            or matches(address, self._patterns if address.partition("@")[2] in domains else anywhere)
         ]
 
     def admits(self, desk: Desk, sender: str) -> bool:
