@@ -163,3 +163,13 @@ def test_the_example_desk_loads_and_only_drafts():
     assert (support.kind, support.send_mode) == ("answer", "draft")
     assert support.covers(["support@example.org"], "Help")
     assert not support.serves("someone@example.org")
+
+
+@pytest.mark.parametrize("rights", ["---", "-w-", "--x", "-wx"])
+def test_permissions_can_be_typed_as_the_list_shows_them(run, rights):
+    assert run("contacts", "add", "ana@example.org", "--permissions", rights)["permissions"] == rights
+
+
+def test_a_new_contact_stands_after_a_blank_line(run, home):
+    run("contacts", "add", "cy@example.org")
+    assert (home / "contacts.toml").read_text().startswith(f"{TYPED}\n[[contact]]\n")

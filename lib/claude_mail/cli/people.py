@@ -1,6 +1,7 @@
 """`contacts` and `whoami`. An agent may look, but only a person changes who has rights."""
 
 import argparse
+import re
 import subprocess
 
 from claude_mail.cli.output import Result, table
@@ -28,8 +29,9 @@ def add_contacts(parser: argparse.ArgumentParser) -> None:
         "--permissions",
         metavar="rwx",
         help="r: agents may read their mail; w: write to them; x: they may give orders "
-        f"(default: {_USUAL_PERMISSIONS}; for no rights, --permissions=---)",
+        f"(default: {_USUAL_PERMISSIONS}; --- for none)",
     )
+    add._negative_number_matcher = re.compile("-[-rwx]{2}$")  # or argparse takes -w- for an option
     add.add_argument("--alias", action="append", default=[], help="another name for them; may be repeated")
     add.add_argument("--pgp-key", metavar="FINGERPRINT", help="their orders must be signed with this key")
     remove = actions.add_parser("remove", help="remove a contact")

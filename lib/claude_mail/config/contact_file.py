@@ -41,6 +41,8 @@ def _edited(text: str, old: Contact | None, new: Contact | None) -> str:
     }
     if not old:
         entries.append(fields)
+        if isinstance(entries[-1], Table) and text.strip() and not text.endswith("\n\n"):
+            entries[-1].trivia.indent = "\n"
         return tomlkit.dumps(document)
     index = [values.address("address", entry["address"]) for entry in entries].index(old.address)
     # To tomlkit, a comment above a [[contact]] is the end of the contact before.
