@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import claude_mail
-from claude_mail.workers import caches, gated, policy, rails, reach, sandbox, shell
+from claude_mail.workers import caches, gated, policy, rails, reach, repository, sandbox, shell
 from support.rig import GUEST, PASSWORD, Recorder, write
 
 one_rig = settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
@@ -313,3 +313,10 @@ def test_any_call_gets_a_decision_and_an_answer_desk_only_reads(rig, tool, input
     assert make(rig).decide(tool, input).kind in ("allowed", "held", "denied")
     decision = make(rig, desk="help").decide(tool, input)
     assert decision.kind == "denied" or (decision.kind == "allowed" and tool in policy.READING_TOOLS)
+
+
+def test_a_hook_that_links_to_a_hidden_file_is_named_but_not_shown(rig):
+    repo, _ = rig.repository()
+    (repo / ".git/hooks/pre-push").symlink_to(write(rig.home / ".secrets/token.sh", "CANARY", 0o700))
+    lines, _ = repository.describe(f"git -C '{repo}' push", str(rig.home), rig.settings())
+    assert lines[-1] == f"Hook pre-push: {rig.home}/.secrets/token.sh"

@@ -65,7 +65,9 @@ class _Repository:
         self.seal = hashlib.sha256()
         self._argv = ["git", "--no-pager", "-c", "core.fsmonitor=false", "-C", folder, *options]
         self._env = process.environment(settings) | _INERT
-        self._workspace, self._private = workspace, settings.private_paths
+        self._workspace, self._private = workspace, [*settings.private_paths]
+        if inside(real(home := Path.home()), workspace):
+            self._private += (Path(real(path)) for path in (*home.glob(".*"), home / "Library"))
 
     def describe(self, push: tuple[str, ...]) -> list[str]:
         hooks = self._git("rev-parse", "--path-format=absolute", "--git-path", "hooks")
