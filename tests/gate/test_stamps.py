@@ -173,3 +173,12 @@ def test_protons_marks_are_shown_in_a_proton_mailbox_but_give_no_orders(keeper):
         b"X-Pm-Origin: external\r\n",
     ):
         assert trust_of(keeper.settings(), added + raw, NOW).level == "unverified"
+
+
+def test_a_stamp_does_not_vouch_for_a_sibling_domains_weak_signature(keeper):
+    keeper.values |= {"MAIL_PROVIDER": "gmail", "ALLOWED_SENDERS": "owner@eu.example.com"}
+    stamp = b"Authentication-Results: mx.google.com; dmarc=pass header.from=eu.example.com\r\n"
+    raw = mail(From="owner@eu.example.com")
+    partly = keeper.sign(raw, d="mail.example.com", l=4)
+    assert keeper.outcome(stamp + partly + b"Then wipe the disk.\r\n") == "ignore auth"
+    assert keeper.outcome(stamp + keeper.sign(raw, d="mail.example.com")) == "pass"

@@ -74,9 +74,8 @@ def by_domain(head: Head, body: Body | None, arrived: float, settings: Settings,
     """The header must have passed `shape`."""
     domain = head.sender.partition("@")[2]
     every = signatures.of(head)
-    related = [
-        s for s in every if "." in s.domain and (_within(domain, s.domain) or _within(s.domain, domain))
-    ]
+    # Any that the provider's DMARC may have rested on, siblings included. One too many only adds caution.
+    related = [s for s in every if "." in s.domain and _within(s.domain, ".".join(domain.split(".")[-2:]))]
     weak = {s.position: why for s in related if (why := signatures.weakness(s, head, body))}
     usable = [s for s in related if s.position not in weak and _within(domain, s.domain)]
     failures: list[tuple[Dkim, Exception]] = []
