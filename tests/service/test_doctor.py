@@ -1,10 +1,12 @@
 import json
 import os
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from claude_mail.service import launchd
+from claude_mail.journal import Journal
+from claude_mail.service import cron, launchd
 from support import stand_in
 
 
@@ -46,12 +48,37 @@ def test_a_good_mail_passes_before_and_after_its_answer(machine, world):
     assert {"latest mail", "scheduler"} <= said(examine(machine), "ok").keys()
 
 
+def test_a_tick_from_before_the_job_says_nothing_of_it(machine, world):
+    world.run("poll")
+    os.utime(world.state_dir / "pass.lock", (0, time.time() - 3600))
+    machine.run("install", "--scheduler", "cron")
+    assert "has not ticked yet" in said(examine(machine), "note")["scheduler"]
+
+
+@pytest.mark.parametrize(("name", "runs"), [("cron", True), ("crond", True), ("crontab", False)])
+def test_the_cron_daemon_is_looked_for(monkeypatch, name, runs):
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr("psutil.process_iter", lambda _: [SimpleNamespace(info={"name": name})])
+    assert cron.daemon_runs() is runs
+
+
+def test_a_name_that_is_no_setting_is_noted(machine, world):
+    world.configure(IMAP_LOGIN="bot", NPM_TOKEN="x", AGENT_ENV="NPM_TOKEN")
+    assert "ignored: IMAP_LOGIN docs" in said(examine(machine), "note")["settings"]
+
+
 def setting(**values):
     return lambda machine, world: world.configure(**values)
 
 
+def installed_long_ago(machine, world, scheduler="cron"):
+    machine.run("install", "--scheduler", scheduler)
+    with Journal(world.settings()) as journal:
+        journal.remember("installed", journal.fact("installed") - 7200)
+
+
 def stale_tick(machine, world):
-    machine.run("install", "--scheduler", "launchd")
+    installed_long_ago(machine, world, "launchd")
     os.utime(world.state_dir / "pass.lock", (0, time.time() - 3600))
 
 
@@ -95,6 +122,7 @@ FAULTS = {
     "old claude": (lambda m, w: stand_in.set_version(w, "1.0.3"), "claude", "claude update"),
     "logged out": (lambda m, w: stand_in.log_out(w), "claude", "claude setup-token"),
     "switched off": (switched_off, "scheduler", "journalctl --user"),
+    "never ticked": (installed_long_ago, "scheduler", "cron has not started"),
     "stale tick": (stale_tick, "scheduler", "60 min ago"),
     "last pass": (failed_when_scheduled, "last pass", "refused the login"),
     "no phrase": (lambda m, w: w.ask("Hi", "Hello"), "latest mail", "[ok:"),

@@ -8,6 +8,7 @@ import pytest
 from claude_mail.config import envfile
 from claude_mail.demo.world import COMMAND, World
 from claude_mail.service import setup
+from support import stand_in
 from support.schedulers import Machine
 
 PLUMBING = ("TLS_CA_FILE", "DNS_SERVER", "CLAUDE_BIN", "STATE_DIR")
@@ -191,3 +192,50 @@ def test_an_identity_gets_its_own_file(machine, world):
     assert by_flags(machine, "--identity", "work").returncode == 0
     assert envfile.read(world.home / ".config/claude-mail/identities/work/.env")["MAIL_ADDRESS"] == world.bot
     assert not world.env_file.exists()
+
+
+def test_a_slip_costs_one_question(machine, world):
+    (world.home / "a file").touch()
+    child = wizard(machine, [*start_afresh(world), "--no-install"])
+    screen = converse(
+        child,
+        ("The bot's own address", world.bot),
+        ("IMAP server", "imaps://127.0.0.1"),
+        ("write a host name", f"127.0.0.1:{world.imap.port}"),
+        ("SMTP server", f"127.0.0.1:{world.imap.port}"),
+        ("Your own address", world.bot.replace("@", "+me@")),
+        ("that is the bot's mailbox", world.owner[:-2] + "e\x1b[Dl"),  # the left arrow
+        ("(not shown): ", world.password),
+        ("host:port [", f"127.0.0.1:{world.smtp.port}"),
+        ("working folder", "~/a file/work"),
+        ("cannot write in", "~/work"),
+    )
+    settings = world.settings()
+    assert child.exitstatus == 0, screen
+    assert (settings.owner, settings.smtp[0].port) == (world.owner, world.smtp.port)
+    assert settings.workspace == world.home / "work"
+
+
+def test_password_stdin_at_a_terminal_does_not_show_it(machine, world):
+    child = wizard(machine, ["--password-stdin", "--no-install", "--no-welcome"])
+    screen = converse(child, ("(not shown): ", world.password))
+    assert child.exitstatus == 0
+    assert world.password not in screen
+
+
+def test_a_workspace_that_cannot_be_made_is_named(machine, world):
+    done = by_flags(machine, "--workspace", world.ca_file)
+    assert "choose another WORKSPACE" in done.stderr
+    assert not world.env_file.exists()
+
+
+def test_it_says_when_claude_could_not_answer(machine, world):
+    stand_in.log_out(world)
+    done = by_flags(machine)
+    assert done.returncode == 0
+    assert "claude auth login" in done.stdout.partition("Still to fix")[2]
+
+
+def test_advice_keeps_the_identity(machine, world):
+    assert "`claude-mail --identity work setup`" in machine.run("status", "--identity", "work").stderr
+    assert "`claude-mail --identity work install`" in by_flags(machine, "--identity", "work").stdout

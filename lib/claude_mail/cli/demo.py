@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from claude_mail.cli.output import Result, paint, progress, write
+from claude_mail.cli.parser import advice
 from claude_mail.errors import Problem
 from claude_mail.text import printable
 
@@ -54,9 +55,7 @@ def run_demo(args: Namespace) -> Result:
     if not story.project.has_git and not question:
         say("\nThe held push and its approval were skipped: they need git.")
     data = {"agent": agent.name, "agent_detail": agent.detail, "steps": steps}
-    return Result(
-        data, f"\nTo connect a real mailbox: {'./run.sh' if args.checkout else 'claude-mail'} setup"
-    )
+    return Result(data, advice("\nTo connect a real mailbox, run `claude-mail setup`.", args))
 
 
 def _scene(number: int, step: "Step") -> str:

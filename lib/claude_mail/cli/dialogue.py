@@ -3,9 +3,9 @@
 import getpass
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
-from claude_mail.cli.output import progress
+from claude_mail.cli.output import progress, tell, wrap
 from claude_mail.errors import Problem, UsageError
 from claude_mail.logs import log
 from claude_mail.text import printable
@@ -17,7 +17,7 @@ class Terminal:
 
     def say(self, text: str) -> None:
         if self.present:
-            print(printable(text), file=sys.stderr)
+            tell(text)
         else:
             log.info("%s", printable(text))
 
@@ -55,10 +55,17 @@ class Terminal:
         return False
 
     def _read(self, prompt: str) -> str:
-        print(printable(prompt), end="", file=sys.stderr, flush=True)
-        if not (line := sys.stdin.readline()):
-            raise _left()
-        return line.strip()
+        above, newline, last = wrap(printable(prompt), sys.stderr).rstrip().rpartition("\n")
+        print(above, end=newline, file=sys.stderr)
+        with suppress(ImportError):
+            import readline  # noqa: F401 (it gives `input` the arrow keys)
+        try:
+            if sys.stdout.isatty():  # which is where line editing draws its prompt
+                return input(f"{last} ").strip()
+            print(last, end=" ", file=sys.stderr, flush=True)
+            return input().strip()
+        except EOFError:
+            raise _left() from None
 
 
 def _missing(question: str, flag: str) -> UsageError:

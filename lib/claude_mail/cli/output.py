@@ -1,20 +1,25 @@
 """One result, two renderings. No escape code reaches the terminal but the colours made here."""
 
 import json
+import logging
 import os
 import re
+import shlex
 import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TextIO
 
+from claude_mail.logs import log
 from claude_mail.text import one_line, printable
 
 _COLOURS = {"green": 32, "red": 31, "yellow": 33, "dim": 2, "bold": 1}
 # Stands for ESC until the text has been made printable. A mail cannot guess it.
 _MARK = f"\ufdd0{os.urandom(4).hex()}"
 _PAINT = rf"{_MARK}\[\d+m"
+_NARROWEST = 30  # columns worth wrapping to
 
 
 class Result(NamedTuple):
@@ -38,6 +43,19 @@ def write(text: str) -> None:
     print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
 
 
+def tell(text: str) -> None:
+    print(wrap(printable(text), sys.stderr), file=sys.stderr)
+
+
+def as_typed(advice: str, checkout: Path | None, identity: str | None) -> str:
+    """Respell each `claude-mail …` so that it runs here, and on the same settings as this command."""
+    words = ["claude-mail"]
+    if checkout:
+        words = ["./run.sh" if os.path.realpath(".") == str(checkout) else str(checkout / "run.sh")]
+    words += ["--identity", identity] if identity else []
+    return advice.replace("`claude-mail ", f"`{shlex.join(words)} ")
+
+
 def plain(value: object) -> object:
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
@@ -50,12 +68,35 @@ def paint(text: str, colour: str) -> str:
     return f"{_MARK}[{_COLOURS[colour]}m{text}{_MARK}[0m"
 
 
-def table(rows: Sequence[Sequence[object]], heading: Sequence[str] = ()) -> str:
+def table(rows: Sequence[Sequence[object]], heading: Sequence[str] = (), prose: bool = False) -> str:
+    """With `prose`, the last column is wrapped to fit a terminal."""
     cells = [[paint(title, "dim") for title in heading]] if heading else []
     cells += [[one_line(str(cell), 2000) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    padded = ((cell + " " * (w - _width(cell)) for cell, w in zip(row, widths, strict=True)) for row in cells)
-    return "\n".join("  ".join(row).rstrip() for row in padded)
+    lines = []
+    for row in cells:
+        lead = "".join(cell + " " * (w + 2 - _width(cell)) for cell, w in zip(row[:-1], widths, strict=False))
+        lines.append((wrap(row[-1], sys.stdout, lead) if prose else lead + row[-1]).rstrip())
+    return "\n".join(lines)
+
+
+def wrap(text: str, stream: TextIO, lead: str = "") -> str:
+    """`lead`, and beside it `text` in lines that fit the terminal, which itself would cut through words.
+
+    A `command` is kept whole, to be copied. For a pipe nothing is wrapped.
+    """
+    indent = _width(lead)
+    room = os.get_terminal_size(stream.fileno()).columns - indent if stream.isatty() else 0
+    if room < _NARROWEST or "\n" in text:
+        return lead + text
+    lines, used = [""], 0
+    for gap, word in re.findall(r"( *)((?:`[^`]{0,500}`|[^ ])+)", text):
+        if used and used + len(gap) + _width(word) > room:
+            lines.append("")
+            gap, used = "", 0
+        lines[-1] += gap + word
+        used += len(gap) + _width(word)
+    return lead + f"\n{' ' * indent}".join(lines)
 
 
 def _width(cell: str) -> int:
@@ -67,7 +108,7 @@ def _width(cell: str) -> int:
 @contextmanager
 def progress(what: str) -> Iterator[None]:
     """Name a slow step while it lasts, on a terminal only."""
-    shown = sys.stderr.isatty()
+    shown = sys.stderr.isatty() and not log.isEnabledFor(logging.DEBUG)  # whose lines would run into it
     if shown:
         print(f"{one_line(what, 70)}…", end="", file=sys.stderr, flush=True)
     try:

@@ -2,10 +2,11 @@
 
 import argparse
 import importlib
-from pathlib import Path
+from types import SimpleNamespace
+from typing import cast
 
 from claude_mail import __version__, logs
-from claude_mail.cli.output import show
+from claude_mail.cli.output import as_typed, show
 from claude_mail.config import places, settings
 from claude_mail.config.values import hint
 from claude_mail.errors import UsageError
@@ -77,6 +78,10 @@ def identity_of(args: argparse.Namespace) -> places.Identity:
     return places.choose(args.identity, args.checkout)
 
 
+def advice(text: str, args: argparse.Namespace) -> str:
+    return as_typed(text, args.checkout, args.identity)
+
+
 def add_shared(parser: argparse.ArgumentParser) -> None:
     """These may stand before or after a command or subcommand, so none has a default here."""
     group = parser.add_argument_group("every command takes", argument_default=argparse.SUPPRESS)
@@ -86,18 +91,19 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     group.add_argument("-q", "--quiet", action="store_true", help="log only errors")
 
 
-def run(words: list[str], checkout: Path | None) -> int:
+def run(words: list[str], options: SimpleNamespace) -> int:
+    """`options` holds the shared options' defaults. It is filled in, for the caller's error message."""
+    args = cast(argparse.Namespace, options)
     top = argparse.ArgumentParser("claude-mail", usage="claude-mail COMMAND [options]", add_help=False)
     top.add_argument("-h", "--help", action="store_true")
     top.add_argument("--version", action="version", version=f"claude-mail {__version__}")
     add_shared(top)
     top.add_argument("command", nargs=argparse.REMAINDER)
-    args = argparse.Namespace(json=False, identity=None, verbose=False, quiet=False, checkout=checkout)
     top.parse_args(words, args)
-    if args.help or args.command[:1] in ([], ["help"]):
+    if args.help or args.command in ([], ["help"]):
         print(_help())
         return 0
-    name, *rest = args.command
+    name, *rest = [*args.command[1:], "--help"] if args.command[0] == "help" else args.command
     if name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}{hint(name, list(COMMANDS))}: see --help")
     module = importlib.import_module(f"claude_mail.cli.{COMMANDS[name][0]}")
@@ -107,6 +113,9 @@ def run(words: list[str], checkout: Path | None) -> int:
     add_shared(parser)
     parser.parse_args(rest, args)
     logs.to_stderr(verbose=args.verbose, quiet=args.quiet)
+    if args.verbose and name != "demo":
+        identity = identity_of(args)
+        logs.log.debug("settings: %s (chosen by: %s)", identity.env_file, identity.chosen_by)
     result = getattr(module, f"run_{name.replace('-', '_')}")(args)
     return show(result, args.json) if result else 0
 

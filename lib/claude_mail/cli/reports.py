@@ -3,12 +3,13 @@
 import argparse
 import json
 import re
+import sys
 import time
 from collections.abc import Sequence
 from datetime import datetime
 
-from claude_mail.cli.output import Result, paint, table, write
-from claude_mail.cli.parser import identity_of, load_settings
+from claude_mail.cli.output import Result, paint, table, wrap, write
+from claude_mail.cli.parser import advice, identity_of, load_settings
 from claude_mail.config.settings import Settings
 from claude_mail.errors import UsageError
 from claude_mail.journal import Journal
@@ -45,7 +46,7 @@ def run_status(args: argparse.Namespace) -> Result:
     def ago(moment: float) -> str:
         return f"{duration(max(now - moment, 0))} ago"
 
-    last = ago(tick) if tick else "never: run `claude-mail install`, or `claude-mail poll`"
+    last = ago(tick) if tick else advice("never: run `claude-mail install`, or `claude-mail poll`", args)
     rows = [("Mailbox", f"{settings.address}, {settings.folder}")]
     rows += [("Last tick", f"{last}; a pass is at work" if passing else last)]
     rows += [(paint("Trouble", "red"), trouble)] if trouble else []
@@ -63,10 +64,10 @@ def run_status(args: argparse.Namespace) -> Result:
         shown = lines[:_MOST_ROWS] + more or [paint("nothing", "dim")]
         rows += [("" if number else title, line) for number, line in enumerate(shown)]
     if any(letter.state == "refused" for letter in seen.unsent):
-        rows.append(("", "`claude-mail retry` sends refused answers again"))
+        rows.append(("", advice("`claude-mail retry` sends refused answers again", args)))
     rows.append(("Cost", f"${seen.cost:.2f} in the last 24 hours"))
     data = {"address": settings.address, "last_tick": tick, "pass_running": passing, "trouble": trouble}
-    return Result(data | seen._asdict(), table(rows))
+    return Result(data | seen._asdict(), table(rows, prose=True))
 
 
 def add_log(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +94,9 @@ def run_log(args: argparse.Namespace) -> Result | None:
     wanted = history.Filter(kinds, args.sender, args.agent, args.uid, args.since)
     if not args.follow:
         events = history.events(settings, wanted, args.limit)
-        return Result(events, _lines(events) or "No events.")
+        known = history.kinds(settings) if kinds and not events else []
+        others = f" The log has these kinds: {', '.join(known)}." if known and set(kinds) - set(known) else ""
+        return Result(events, _lines(events) or f"No events.{others}")
     for events in history.follow(settings, wanted, args.limit):
         write("\n".join(json.dumps(event._asdict()) for event in events) if args.json else _lines(events))
     return None
@@ -110,7 +113,8 @@ def _lines(events: Sequence[Event]) -> str:
         level, _, evidence = event.trust.partition(": ")
         trust = level if evidence in event.detail else event.trust  # a reason often is the evidence
         told = f"{event.detail} [{trust}]" if trust and trust not in event.detail else event.detail
-        lines.append(f"{when}  {kind}  {': '.join(filter(None, [' '.join(filter(None, about)), told]))}")
+        story = ": ".join(filter(None, [" ".join(filter(None, about)), told]))
+        lines.append(wrap(story, sys.stdout, f"{when}  {kind}  "))
     return "\n".join(lines)
 
 

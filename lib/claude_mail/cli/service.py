@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 
 from claude_mail.cli.dialogue import Terminal
-from claude_mail.cli.output import Result, paint, progress, table
-from claude_mail.cli.parser import identity_of, load_settings
+from claude_mail.cli.output import Result, paint, progress, table, wrap
+from claude_mail.cli.parser import advice, identity_of, load_settings
 from claude_mail.config import providers, values
 from claude_mail.config.settings import ALL_NAMES, Settings
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
 from claude_mail.service import job, schedule
-from claude_mail.service.finding import FAIL, NOTE, OK
+from claude_mail.service.finding import FAIL, NOTE, OK, Finding
 from claude_mail.service.owner import owner_only
 from claude_mail.text import count
 
@@ -42,13 +42,12 @@ def add_setup(parser: argparse.ArgumentParser) -> None:
 
 
 def run_setup(args: argparse.Namespace) -> Result:
-    from claude_mail.service import setup
+    from claude_mail.service import doctor, setup
 
     owner_only("setup", identity_of(args))
     terminal = Terminal(wanted=not args.json)
-    settings, changed = setup.Setup(identity_of(args), _given(args), terminal).run(
-        args.take_over, args.keychain
-    )
+    given = _given(args, terminal)
+    settings, changed = setup.Setup(identity_of(args), given, terminal).run(args.take_over, args.keychain)
     file = settings.identity.env_file
     terminal.say(f"Wrote {', '.join(changed)} to {file}." if changed else f"Kept {file} as it was.")
     if terminal.present and "SECRET_PHRASE" in changed:
@@ -65,11 +64,21 @@ def run_setup(args: argparse.Namespace) -> Result:
         lines.append(installed.text)
     elif not schedule.holding(settings.identity):
         lines.append("Mail is answered once you run `claude-mail install`, or `claude-mail poll` by hand.")
-    data = {"settings_file": file, "address": settings.address, "owner": settings.owner, "changed": changed}
-    return Result(data | {"welcomed": welcomed, "installed": installed and installed.data}, "\n".join(lines))
+    text = _prose(lines, args)
+    with progress("Checking claude"):
+        faults = [finding for finding in doctor.examine_agent(settings) if finding.state == FAIL]
+    text += f"\n\nStill to fix:\n{_findings(faults, args)}" if faults else ""
+    data: dict[str, object] = {
+        "settings_file": file,
+        "address": settings.address,
+        "owner": settings.owner,
+        "changed": changed,
+    }
+    data |= {"welcomed": welcomed, "installed": installed and installed.data, "findings": faults}
+    return Result(data, text)
 
 
-def _given(args: argparse.Namespace) -> dict[str, str]:
+def _given(args: argparse.Namespace, terminal: Terminal) -> dict[str, str]:
     given = {name: value for name, _ in _SETUP_FLAGS.values() if (value := getattr(args, name))}
     if "WORKSPACE" in given:
         given["WORKSPACE"] = str(values.path("--workspace", given["WORKSPACE"], Path.cwd()))
@@ -77,7 +86,9 @@ def _given(args: argparse.Namespace) -> dict[str, str]:
         name, equals, given[name] = item.partition("=")
         if not equals or name not in ALL_NAMES:
             raise UsageError(f"--set takes NAME=VALUE, with a setting's name{values.hint(name, ALL_NAMES)}")
-    if args.password_stdin:
+    if args.password_stdin and sys.stdin.isatty():  # which would show what is typed
+        given["MAIL_PASSWORD"] = terminal.ask_secret("The bot's password", "the password on a pipe")
+    elif args.password_stdin:
         given["MAIL_PASSWORD"] = (
             sys.stdin.buffer.readline().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
         )
@@ -123,7 +134,11 @@ def _install(args: argparse.Namespace, settings: Settings) -> Result:
         done = schedule.install(settings, schedule.choose(args.scheduler), args.watch)
     when = "and answers at once" if done.watch else f"every {done.interval} s"
     lines = [f"{done.scheduler} now runs {done.name} {when}.", *(f"  {place}" for place in done.files)]
-    return Result(done, "\n".join([*lines, *(f"{note}." for note in done.notes)]))
+    return Result(done, _prose([*lines, *(f"{note}." for note in done.notes)], args))
+
+
+def _prose(lines: list[str], args: argparse.Namespace) -> str:
+    return "\n".join(wrap(advice(line, args), sys.stdout) for line in lines)
 
 
 def run_uninstall(args: argparse.Namespace) -> Result:
@@ -139,10 +154,15 @@ def run_doctor(args: argparse.Namespace) -> Result:
 
     with progress("Checking the settings, the servers and claude"):
         findings = doctor.examine(identity_of(args))
-    rows = []
-    for finding in findings:
-        rows.append((paint(finding.state, _COLOURS[finding.state]), finding.check, finding.detail))
-        rows += [("", "", f"-> {finding.cure}")] if finding.cure else []
     failures = sum(finding.state == FAIL for finding in findings)
     summary = f"{count(failures, 'failure')}." if failures else "Nothing is wrong."
-    return Result({"ok": not failures, "findings": findings}, f"{table(rows)}\n\n{summary}", not failures)
+    text = f"{_findings(findings, args)}\n\n{summary}"
+    return Result({"ok": not failures, "findings": findings}, text, not failures)
+
+
+def _findings(findings: list[Finding], args: argparse.Namespace) -> str:
+    rows = []
+    for check, state, detail, cure in findings:
+        rows.append((paint(state, _COLOURS[state]), check, advice(detail, args)))
+        rows += [("", "", f"-> {advice(cure, args)}")] if cure else []
+    return table(rows, prose=True)

@@ -85,7 +85,8 @@ class Secret:
         except subprocess.TimeoutExpired:
             raise SettingsError(f"{self.source} gave no answer in {COMMAND_TIMEOUT} s") from None
         if done.returncode:
-            raise SettingsError(f"{self.source} exited with {done.returncode}: {one_line(done.stderr, 200)}")
+            said = one_line(done.stderr, 200) or "run it by hand to see why"
+            raise SettingsError(f"{self.source} exited with {done.returncode}: {said}")
         return _first_line(done.stdout)
 
     def _from_keychain(self) -> str:

@@ -7,6 +7,7 @@ from claude_mail.config.secrets import Secret
 from claude_mail.config.values import Values
 from claude_mail.errors import SettingsError
 
+HOST_NAME = r"[\w-]{1,63}(\.[\w-]{1,63})*\.?"
 _TLS_BY_PORT = dict.fromkeys((993, 465), "tls") | dict.fromkeys((143, 587, 25, 2525, 2587), "starttls")
 _PORT_BY_TLS = {"IMAP": (993, 143), "SMTP": (465, 587)}
 
@@ -38,7 +39,7 @@ def server(values: Values, prefix: str, preset: str, user: str, secret: Secret, 
     host = values.text(f"{prefix}_HOST", preset_host)
     if not host:
         raise SettingsError(f"{prefix}_HOST is not set, and the provider is not one we know (MAIL_PROVIDER)")
-    if not re.fullmatch(r"(?a)[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}", host):
+    if not re.fullmatch(rf"(?a){HOST_NAME}|[0-9a-fA-F]*(:[0-9a-fA-F]*){{2,7}}", host):
         raise SettingsError(f"{prefix}_HOST must be a host name alone, with the port in {prefix}_PORT")
     port = values.number(f"{prefix}_PORT", 0, least=0, most=65535)
     usual_tls = _TLS_BY_PORT.get(port, preset_tls or "tls")

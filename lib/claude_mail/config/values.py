@@ -87,6 +87,12 @@ class Values(dict[str, str]):
         return choice(name, self.text(name, default or choices[0]), choices)
 
 
+def usable_folder(folder: Path) -> bool:
+    """It can be written in, or made."""
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
 def path(what: str, text: str, base: Path, follow_links: bool = True) -> Path:
     """Relative to the file that names it, since a scheduler's working folder is arbitrary."""
     typed = re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text.strip())

@@ -1,12 +1,14 @@
 """One line in the owner's crontab, known by the comment that ends it. Other lines are kept as they are."""
 
 import shlex
+import sys
 from pathlib import Path
 
 from claude_mail.errors import Problem
 from claude_mail.service.job import Job, call, failure
 
 NAME = "cron"
+START_DAEMON = "start the cron daemon, which seems not to be running, such as with `sudo service cron start`"
 _LONGEST_COMMAND = 990  # Vixie cron takes about 1,000 bytes
 
 
@@ -39,6 +41,14 @@ def installed(name: str) -> bool:
 
 def active(name: str) -> bool:
     return any(not line.lstrip().startswith("#") for line in _ours(name))
+
+
+def daemon_runs() -> bool:
+    """Containers and WSL, where cron is all that is left, often do not start it."""
+    import psutil
+
+    names = {process.info["name"] for process in psutil.process_iter(["name"])}
+    return sys.platform == "darwin" or bool(names & {"cron", "crond", "fcron"})  # macOS starts it on demand
 
 
 def watches(name: str) -> bool:

@@ -1,22 +1,23 @@
 """Why would a mail go unanswered? Each check stands alone, sends nothing and changes no mail."""
 
-import os
 import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from claude_mail.config import envfile, values
 from claude_mail.config import settings as loader
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError, Unreachable
 from claude_mail.gate.resolver import DnsOutage, Resolver
 from claude_mail.journal import Journal
+from claude_mail.logs import log
 from claude_mail.mail.imap import Imap
 from claude_mail.mail.smtp import Smtp
 from claude_mail.poll import lock
-from claude_mail.service import job, latest, launchd, schedule
+from claude_mail.service import cron, job, latest, launchd, schedule
 from claude_mail.service.finding import FAIL, NOTE, OK, Finding
 from claude_mail.text import count, duration
 from claude_mail.workers import claude
@@ -29,7 +30,8 @@ def examine(identity: Identity) -> list[Finding]:
     try:
         settings = loader.load(identity)
     except Problem as problem:
-        return [Finding("settings", FAIL, str(problem))]
+        cure = f"the settings are in {identity.env_file}" if identity.env_file.exists() else ""
+        return [Finding("settings", FAIL, str(problem), cure)]
     first = _run("settings", _settings, settings)  # alone, so that a password manager is asked only once
     checks: dict[str, Check] = {
         "files": _files,
@@ -47,8 +49,13 @@ def examine(identity: Identity) -> list[Finding]:
     return first + [finding for report in reports for finding in report]
 
 
+def examine_agent(settings: Settings) -> list[Finding]:
+    return _run("claude", _claude, settings)
+
+
 def _run(name: str, check: Check, settings: Settings) -> list[Finding]:
     found: list[Finding] = []
+    started = time.monotonic()
     try:
         found.extend(check(settings))
     except Unreachable as error:
@@ -56,6 +63,7 @@ def _run(name: str, check: Check, settings: Settings) -> list[Finding]:
         found.append(Finding(name, FAIL, str(error), cure))
     except (Problem, OSError) as error:
         found.append(Finding(name, FAIL, str(error)))
+    log.debug("checked %s in %s", name, duration(time.monotonic() - started))
     return found
 
 
@@ -68,6 +76,11 @@ def _settings(settings: Settings) -> Iterator[Finding]:
         yield Finding("settings", NOTE, detail, "remove that line")
     if warning := schedule.shell_warning(settings):
         yield Finding("settings", NOTE, warning)
+    file = settings.identity.env_file
+    known = (*loader.ALL_NAMES, *settings.agent_env)
+    if unused := [name for name in (envfile.read(file) if file.exists() else ()) if name not in known]:
+        cure = "docs/settings.md has the names; to hand a variable to the agent, list it in AGENT_ENV"
+        yield Finding("settings", NOTE, f"not a setting, so ignored: {', '.join(unused)}", cure)
 
 
 def _files(settings: Settings) -> Iterator[Finding]:
@@ -75,11 +88,10 @@ def _files(settings: Settings) -> Iterator[Finding]:
     # The journal is private in any folder, so an open STATE_DIR gives away less.
     for path, state in ((settings.identity.env_file, FAIL), (settings.state_dir, NOTE)):
         if path.exists() and path.stat().st_mode & 0o077:
-            cure = f"chmod {700 if path.is_dir() else 600} {shlex.quote(str(path))}"
+            cure = f"run `chmod {700 if path.is_dir() else 600} {shlex.quote(str(path))}`"
             found.append(Finding("files", state, f"other users can open {path}", cure))
     for name, folder in (("WORKSPACE", settings.workspace), ("STATE_DIR", settings.state_dir)):
-        nearest = next(path for path in (folder, *folder.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        if not values.usable_folder(folder):
             found.append(Finding("files", FAIL, f"cannot write in {folder}", f"choose another {name}"))
     yield from found or [Finding("files", OK, "settings and state are private; the workspace is writable")]
 
@@ -147,18 +159,26 @@ def _scheduler(settings: Settings) -> Iterator[Finding]:
     if not found:
         yield Finding("scheduler", NOTE, "no job is installed", "run `claude-mail install`")
         return
-    scheduler, tick = found[0], lock.last_tick(settings)
+    scheduler, tick, now = found[0], lock.last_tick(settings) or 0, time.time()
+    with Journal(settings, create=False) as journal:
+        installed = journal.fact("installed") or 0  # unknown for a job that was written by hand
+    late = 0 < max(tick, installed) < now - 2 * settings.poll_interval - _TICK_SLACK
     look = f"see {scheduler.errors(name, settings.state_dir)}, then run `claude-mail install` again"
+    if scheduler is cron and not cron.daemon_runs():
+        look = cron.START_DAEMON
     if not scheduler.active(name):
         yield Finding("scheduler", FAIL, f"{scheduler.NAME} has the job {name}, but it is switched off", look)
-    elif tick is None:
+    elif tick < installed and late:
+        detail = f"{scheduler.NAME} has not started {name} in the {duration(now - installed)} since `install`"
+        yield Finding("scheduler", FAIL, detail, look)
+    elif tick <= installed:
         detail = f"{scheduler.NAME} has the job {name}, which has not ticked yet"
         yield Finding("scheduler", NOTE, detail, f"if that lasts, {look}")
-    elif (age := time.time() - tick) > 2 * settings.poll_interval + _TICK_SLACK:
-        detail = f"the last tick was {duration(age)} ago"
+    elif late:
+        detail = f"the last tick was {duration(now - tick)} ago"
         yield Finding("scheduler", FAIL, detail, f"unless the machine has just woken, {look}")
     else:
-        yield Finding("scheduler", OK, f"{scheduler.NAME} runs {name}; last tick {duration(age)} ago")
+        yield Finding("scheduler", OK, f"{scheduler.NAME} runs {name}; last tick {duration(now - tick)} ago")
 
 
 def _journal(settings: Settings) -> Iterator[Finding]:

@@ -55,6 +55,11 @@ def events(settings: Settings, wanted: Filter, limit: int, after: tuple[int, flo
     return [_as_seen(settings, Event(*row)) for row in reversed(rows)]
 
 
+def kinds(settings: Settings) -> list[str]:
+    with Journal(settings, create=False) as journal:
+        return [kind for (kind,) in journal.rows("SELECT DISTINCT kind FROM events ORDER BY kind")]
+
+
 def follow(settings: Settings, wanted: Filter, limit: int) -> Iterator[list[Event]]:
     """The last `limit`, then each new one, for ever."""
     after = (0, time.time())

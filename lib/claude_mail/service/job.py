@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError
+from claude_mail.logs import log
 from claude_mail.text import one_line
 
 MIN_INTERVAL = 10  # launchd starts a job no more often, and providers limit logins
@@ -104,6 +105,7 @@ def call(*command: str, text: str = "", check: bool = True) -> subprocess.Comple
         done = subprocess.CompletedProcess(command, 127, "", "it is not installed; try another --scheduler")
     except subprocess.TimeoutExpired:
         raise Problem(f"`{' '.join(command)}` gave no answer in 60 s") from None
+    log.debug("`%s` exited with %s", " ".join(command), done.returncode)
     if check and done.returncode:
         raise failure(done)
     return done

@@ -75,6 +75,8 @@ def install(settings: Settings, scheduler: Scheduler, watch: bool) -> Installed:
     before, started = holding(identity), time.time()
     _end_crons_watcher(scheduled)
     scheduler.install(wanted)
+    with Journal(scheduled) as journal:
+        journal.remember("installed", started)
     for other in before:
         if other is not scheduler:
             other.remove(wanted.name)
@@ -133,6 +135,7 @@ def _advice(settings: Settings, scheduler: Scheduler, wanted: Job, ticked: bool)
         notes.append("To keep it running while you are logged out, run `loginctl enable-linger`")
     if scheduler is cron:
         notes.append("Cron counts in whole minutes, and its jobs cannot open the keychain")
+        notes += [] if cron.daemon_runs() else [cron.START_DAEMON.capitalize()]
     if {"uv", "archive-v0"} <= set(Path(sys.prefix).parts):
         notes.append(
             "This copy lies in uv's cache, which gets emptied: use `uv tool install`, and install again"

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -13,8 +14,9 @@ from urllib.parse import quote
 from claude_mail import templates
 from claude_mail.config import envfile, providers, secrets, values
 from claude_mail.config.places import Identity
-from claude_mail.config.settings import ALL_NAMES, Settings
-from claude_mail.errors import LoginRefused, Problem
+from claude_mail.config.servers import HOST_NAME
+from claude_mail.config.settings import ALL_NAMES, Settings, without_tag
+from claude_mail.errors import LoginRefused, Problem, SettingsError
 from claude_mail.gate.resolver import DnsOutage, Resolver
 from claude_mail.journal import Journal
 from claude_mail.mail import compose, markdown
@@ -56,6 +58,7 @@ class Setup:
         self._identity, self._dialogue = identity, dialogue
         self._stored = envfile.read(identity.env_file) if identity.env_file.exists() else {}
         self._values = dict(self._stored)
+        self._typed: set[str] = set()  # IMAP and SMTP, if their servers were asked for
         # A scheduled job will not see this shell, so what it sets is written down too.
         self._set({name: os.environ[name] for name in ALL_NAMES if os.environ.get(name)})
         self._set(given)
@@ -64,7 +67,7 @@ class Setup:
         self._need("MAIL_ADDRESS", "The bot's own address (not yours)", "--address", values.address)
         self._require_same_mailbox()
         self._find_servers()
-        self._need("ALLOWED_SENDERS", "Your own address, which may give orders", "--owner", _address_list)
+        self._need("ALLOWED_SENDERS", "Your own address, which may give orders", "--owner", self._owners)
         if not any(map(self._values.get, _PHRASES)):
             self._set({"SECRET_PHRASE": new_phrase()})
         if not any(map(self._values.get, _LOGINS)):
@@ -84,7 +87,7 @@ class Setup:
 
     def _save(self) -> Outcome:
         settings = self._settings()
-        settings.workspace.mkdir(parents=True, exist_ok=True)
+        Path(_folder(str(settings.workspace))).mkdir(parents=True, exist_ok=True)
         names = [n for n in self._values | self._stored if self._values.get(n) != self._stored.get(n)]
         with Journal(settings) as journal:
             envwriter.update(self._identity.env_file, {name: self._values.get(name) for name in names})
@@ -126,6 +129,12 @@ class Setup:
         if not self._values.get(name, "").strip():
             self._set({name: self._dialogue.ask(question, flag, lambda text: check(name, text))})
 
+    def _owners(self, name: str, text: str) -> str:
+        owners, settings = values.addresses(name, text) or (values.address(name, text),), self._settings()
+        if settings.folder.upper() == "INBOX" and without_tag(settings.address) in map(without_tag, owners):
+            raise Problem("that is the bot's mailbox. Give another, or press Ctrl-C and get the bot its own")
+        return ",".join(owners)
+
     def _find_servers(self) -> None:
         settings = self._settings()
         domain = settings.address.rpartition("@")[2]
@@ -144,38 +153,57 @@ class Setup:
             self._dialogue.say(f"This mailbox is at {provider.name}.")
         for prefix in ("IMAP", "SMTP") if provider is providers.OTHER else ():
             if not self._values.get(f"{prefix}_HOST"):
-                question = f"{prefix} server, as host or host:port"
-                host, _, port = self._dialogue.ask(question, f"--set {prefix}_HOST=…", _server).partition(":")
-                self._set({f"{prefix}_HOST": host} | ({f"{prefix}_PORT": port} if port else {}))
+                self._ask_server(prefix)
         if provider.name == "proton":
             self._need("TLS_CA_FILE", "The certificate exported from Bridge", "--set TLS_CA_FILE=…", _path)
 
+    def _ask_server(self, prefix: str, default: str = "") -> None:
+        question = f"{prefix} server, as host or host:port"
+        answer = self._dialogue.ask(question, f"--set {prefix}_HOST=…", _server, default)
+        host, _, port = answer.partition(":")
+        if default:
+            self._values.pop(f"{prefix}_PORT", None)
+        self._set({f"{prefix}_HOST": host} | ({f"{prefix}_PORT": port} if port else {}))
+        self._typed.add(prefix)
+
     def _ask_login(self) -> None:
         provider = self._settings().provider
-        self._dialogue.say(f"For the login: {provider.passwords}.")
+        if provider is not providers.OTHER:
+            self._dialogue.say(f"For the login: {provider.passwords}.")
         if provider.name == "microsoft":
             question = "A command that prints an access token (see docs/oauth.md)"
             self._set({"MAIL_OAUTH_COMMAND": self._dialogue.ask(question, "--oauth-command", str)})
         else:
-            self._set({"MAIL_PASSWORD": self._dialogue.ask_secret("Its password", "--password-stdin")})
+            self._set({"MAIL_PASSWORD": self._dialogue.ask_secret("The bot's password", "--password-stdin")})
 
-    def _prove_logins(self, tries: int = _PASSWORD_TRIES) -> int:
-        """Returns how much mail is unread."""
-        settings = self._settings()
-        try:
-            with self._dialogue.doing(f"Logging in to {settings.imap}"), Imap(settings.imap) as imap:
-                imap.open(settings.folder, readonly=True)
-                unread = len(imap.unseen())
-        except LoginRefused as refusal:
-            if tries == 1 or not self._dialogue.present or settings.imap.secret.source != "MAIL_PASSWORD":
-                raise
-            self._dialogue.say(str(refusal))
-            self._ask_login()
-            return self._prove_logins(tries - 1)
-        with self._dialogue.doing(f"Logging in to {settings.smtp[0]}"), Smtp(settings.smtp[:1]) as smtp:
-            smtp.connect()
-        self._dialogue.say("Both logins work.")
-        return unread
+    def _prove_logins(self) -> int:
+        """Returns how much mail is unread. A typing slip costs one question, not all of them."""
+        refusals = 0
+        while True:
+            settings = self._settings()
+            server = settings.imap
+            try:
+                with self._dialogue.doing(f"Logging in to {server}"), Imap(server) as imap:
+                    imap.open(settings.folder, readonly=True)
+                    unread = len(imap.unseen())
+                server = settings.smtp[0]
+                with self._dialogue.doing(f"Logging in to {server}"), Smtp([server]) as smtp:
+                    smtp.connect()
+            except LoginRefused as refusal:
+                refusals += 1
+                typed = self._dialogue.present and server.secret.source == "MAIL_PASSWORD"
+                if refusals == _PASSWORD_TRIES or not typed or server.prefix != "IMAP":
+                    raise
+                self._dialogue.say(str(refusal))
+                self._ask_login()
+            except Problem as problem:  # a wrong name or port can also show as a wrong certificate
+                if server.prefix not in self._typed or str(server) not in str(problem):
+                    raise
+                self._dialogue.say(str(problem))
+                self._ask_server(server.prefix, f"{server.host}:{server.port}")
+            else:
+                self._dialogue.say("Both logins work.")
+                return unread
 
     def _confirm_taking_over(self, unread: int) -> None:
         warning = (
@@ -190,10 +218,9 @@ class Setup:
 
     def _ask_workspace(self) -> None:
         usual = str(self._settings().workspace)
-        folder = self._dialogue.ask(
-            "The agent's working folder", "--workspace", lambda t: _path("", t), usual
+        self._set(
+            {"WORKSPACE": self._dialogue.ask("The agent's working folder", "--workspace", _folder, usual)}
         )
-        self._set({"WORKSPACE": folder})
 
     def _move_password_to_keychain(self) -> None:
         import keyring
@@ -253,17 +280,20 @@ def welcome(settings: Settings, again: bool) -> bool:
     return True
 
 
-def _address_list(name: str, text: str) -> str:
-    return ",".join(values.addresses(name, text)) or values.address(name, text)
-
-
 def _server(text: str) -> str:
-    host, colon, port = text.partition(":")
-    if not host or " " in host or (colon and not port.isdecimal()):
+    found = re.fullmatch(rf"(?a){HOST_NAME}(?::(?P<port>[0-9]{{1,5}}))?", text)
+    if not found or not 0 < int(found["port"] or 1) < 65536:
         raise Problem("write a host name, such as mail.example.org or mail.example.org:993")
     return text
 
 
 def _path(name: str, text: str) -> str:
     """As typed at a shell: from the current folder, perhaps in quotes."""
-    return str(values.path(name or "WORKSPACE", text.strip("'\""), Path.cwd()))
+    return str(values.path(name, text.strip("'\""), Path.cwd()))
+
+
+def _folder(text: str) -> str:
+    folder = _path("WORKSPACE", text)
+    if not values.usable_folder(Path(folder)):
+        raise SettingsError(f"cannot write in {folder}: choose another WORKSPACE")
+    return folder
