@@ -169,8 +169,8 @@ class Journal:
             if self._db.in_transaction:
                 yield
                 return
-            self.rows("BEGIN IMMEDIATE")
-            try:
+            try:  # around BEGIN too: a signal just after it must not leave other threads' writes uncommitted
+                self.rows("BEGIN IMMEDIATE")
                 yield
                 self.rows("COMMIT")
             finally:

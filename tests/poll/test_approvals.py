@@ -203,3 +203,67 @@ def test_without_a_checkpoint_edits_wait_for_a_go(world):
     agent.script(world, write)
     answer(world, held, "go")
     assert (world.workspace / "added").exists()
+
+
+def test_what_the_agent_changes_while_it_makes_a_granted_call_is_asked_again(world):
+    world.configure(CLAUDE_PERMISSION_MODE="bypassPermissions")
+    remote, work = world.folder / "remote.git", world.workspace
+    git(world.folder, "init", "--bare", remote)
+    git(work, "init")
+    git(work, "remote", "add", "origin", remote)
+    git(work, "commit", "--allow-empty", "-m", "The shown commit")
+    write = agent.call("Write", file_path=str(world.folder / "outside.txt"), content="written")
+    agent.script(world, write, agent.call("Bash", command="git push origin main"))
+    held = exchange(world, "Do it")
+    commit = "git -c user.name=A -c user.email=a@b.example commit --allow-empty -m Unseen"
+    agent.script(world, write, agent.call("Bash", command=commit))
+    again = answer(world, held, "go")
+    assert git(remote, "for-each-ref") == "" and "Unseen" in text(again)
+    answer(world, again, "go")
+    assert git(remote, "rev-parse", "main") == git(work, "rev-parse", "HEAD")
+
+
+@pytest.mark.parametrize("made_already", [False, True])
+def test_a_go_outlives_an_outage_and_grants_nothing_twice(world, ran, made_already):
+    write = agent.call("Write", file_path=str(world.folder / "outside.txt"), content="written")
+    before, after = (agent.call("Bash", command=f"echo {name} >> ran") for name in ("before", "after"))
+    agent.script(world, before, write, after)
+    held = exchange(world, "Do it")
+    agent.script(world, *[write] * made_already, agent.fail())
+    world.ask(quoting(held, "go"), reply_to=held)
+    poll(world)
+    if not made_already:
+        assert ran() == ["before"]
+        agent.script(world, write)
+    poll(world)
+    assert ran() == ["before", "after"] and len(world.sent) == 2
+    assert [call.allowed for run in agent.runs(world)[1:] for call in run.calls] == [True]
+    assert sum("now allowed once" in run.prompt for run in agent.runs(world)) == 2 - made_already
+
+
+def test_an_untied_go_to_another_senders_list_is_explained(world, ran):
+    hold(world, "one", sender=BOB)
+    world.deliver(world.sign(world.mail("go", reply_to=world.sent[-1], sign=False), headers=LIKE_ICLOUD))
+    poll(world)
+    assert "not tied" in text(world.sent[-1]) and list(world.sent[-1].recipients) == [world.owner]
+    assert ran() == [] and len(agent.runs(world)) == 1
+
+
+def test_nothing_of_the_owners_go_reaches_another_senders_session(world, ran):
+    hold(world, "one", sender=BOB)
+    to_owner = world.sent[-1]
+    answer(world, to_owner, "go\n\n-- \nAna, +1 555 0100")
+    agent.forget_sessions(world)
+    answer(world, world.sent[-2], "And now?", sender=BOB)
+    rebuilt = agent.runs(world)[-1].prompt
+    assert ran() == ["one"] and "<history>" in rebuilt
+    assert "555 0100" not in rebuilt and code(to_owner) not in rebuilt
+
+
+def test_half_a_character_in_a_held_command_can_be_refused(world, ran):
+    assert "Refused" in text(answer(world, hold(world, "echo \ud800"), "no"))
+
+
+def test_a_go_may_be_signed_with_the_senders_name(world, ran):
+    answer(world, hold(world, "one"), "go\n\nAna Ruiz", sender=f"Ana Ruiz <{world.owner}>")
+    assert ran() == ["one"]

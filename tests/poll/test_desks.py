@@ -91,3 +91,13 @@ def test_an_error_in_a_desk_stops_the_pass_before_it_touches_mail(world):
     file = desk(world, "support", 'sender = ["x@y.example"]') / "desk.toml"
     world.ask("Hello", sender="eve@elsewhere.example")
     assert str(file) in poll(world, 1).stderr and unseen(world) == [1]
+
+
+def test_waiting_mail_that_an_answer_desk_no_longer_serves_is_left_unread(world):
+    file = desk(world, "support", SUPPORT) / "desk.toml"
+    agent.script(world, agent.fail())
+    world.ask("Hello", **CUSTOMER)
+    poll(world)
+    file.write_text(SUPPORT.replace("customer", "partner"))
+    poll(world)
+    assert unseen(world) == [1] and len(agent.runs(world)) == 1

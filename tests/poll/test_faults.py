@@ -328,7 +328,8 @@ def test_losing_the_journal_starts_nothing_twice(dovecot_world, loss):
         (world.state_dir / "journal.sqlite").write_bytes(b"rubbish" * 1000)
     elif loss == "whole folder":
         shutil.rmtree(world.state_dir)
-    assert ("is damaged" in poll(world).stderr) == (loss == "damaged")
+    said = poll(world).stderr
+    assert ("is damaged" in said, "journal is gone" in said) == (loss == "damaged", loss == "deleted")
     assert_answered_once(world, done, "(done)")
     assert_answered_once(world, running, "(running)")
 
@@ -341,3 +342,73 @@ def test_a_full_disk_loses_nothing(world, room):
     assert "Traceback" not in full.stderr and (full.returncode == 0 or "disk full" in full.stderr)
     poll(world)
     assert_answered_once(world, asked, "(kept)")
+
+
+def test_a_mail_that_the_server_cannot_serve_holds_up_no_other(plain_world):
+    world, spoilt = plain_world, []
+    asked = [world.ask(mark) for mark in ("(before)", "(spoilt)", "(after)")]
+
+    def refuse(chunk):
+        spoilt.extend(re.findall(rb"\(spoilt\)", chunk))
+        if spoilt and re.search(rb"(?m)^\w+ OK .*FETCH", chunk):
+            spoilt.clear()
+            return re.sub(rb"(?m)^(\w+) OK .*FETCH.*", rb"\1 NO it cannot be converted\r", chunk)
+        return chunk
+
+    with Proxy(world.imap.port, rewrite=refuse) as proxy:
+        world.configure(IMAP_PORT=proxy.port)
+        assert "cannot be converted" in poll(world, 1).stderr
+        assert unseen(world) == [2] and len(world.sent) == 2
+        proxy.rewrite = None
+        poll(world)
+    for raw, mark in zip(asked, ("(before)", "(spoilt)", "(after)"), strict=True):
+        assert_answered_once(world, raw, mark)
+
+
+def patched_poll(world, patch):
+    program = f"{patch}\nfrom claude_mail import cli; cli.main(['poll'])"
+    return subprocess.run([sys.executable, "-c", program], env=world.environ(), timeout=60).returncode
+
+
+def test_an_answer_that_cannot_be_put_together_is_told_and_blocks_nothing(world):
+    agent.script(world, agent.call("Bash", command="git push"), when="Push")
+    world.ask("Push")
+    assert patched_poll(world, "from claude_mail.workers import dispatch; dispatch.refresh = None") == 0
+    assert "failed on this machine" in text(world.sent[0]) and world.unseen() == []
+
+
+LATE_STOP = """
+from claude_mail.poll import serve
+def late(run, outcome, real=serve.{0}):
+    run.request.journal.update("requests", run.request.id, stopped=1)
+    real(run, outcome)
+serve.{0} = late
+"""
+
+
+def test_a_stop_that_comes_just_as_a_run_pauses_still_ends_it(world):
+    agent.script(world, agent.usage_limit(time.time() + 7200))
+    world.ask("Hello")
+    patched_poll(world, LATE_STOP.format("_pause"))
+    assert "Stopped" in text(world.sent[-1]) and world.unseen() == []
+
+
+def test_a_stop_that_comes_just_as_a_run_answers_still_drops_its_list(world):
+    agent.script(world, agent.call("Bash", command="git push"))
+    world.ask("Hello")
+    patched_poll(world, LATE_STOP.format("_answer"))
+    assert world.sent and not sql(world, "SELECT 1 FROM lists WHERE state = 'open'")
+
+
+def test_a_pass_whose_resend_got_through_has_succeeded(world, tmp_path):
+    world.smtp.refuse = "451 later"
+    agent.script(world, agent.wait_for(tmp_path / "gate"), when="Slow")
+    world.ask("Quick")
+    world.ask("Slow")
+    process = world.start("poll")
+    agent.wait_for_runs(world, 2)
+    until(lambda: sql(world, "SELECT 1 FROM letters WHERE tries = 1"))
+    world.smtp.refuse = None
+    sql(world, "UPDATE letters SET not_before = 0")
+    (tmp_path / "gate").touch()
+    assert process.wait(30) == 0 and len(world.sent) == 2

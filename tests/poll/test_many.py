@@ -88,7 +88,21 @@ def test_status_and_stop_act_with_every_slot_taken_and_the_hour_spent(world):
 
 
 def test_stop_in_a_quiet_thread_says_so(world):
-    assert "Nothing is running" in text(exchange(world, "stop")) and not agent.runs(world)
+    said = text(exchange(world, "stop"))
+    assert "Nothing is running" in said and "Waiting" not in said and not agent.runs(world)
+
+
+def test_the_owner_who_stops_another_senders_run_is_told_so(world):
+    world.configure(ALLOWED_SENDERS=f"{world.owner} bob@work.example")
+    agent.script(world, agent.call("Bash", command="git push"))
+    exchange(world, "Push", sender="bob@work.example")
+    to_bob, to_owner = world.sent
+    agent.script(world, agent.fail())
+    world.ask("Go on", sender="bob@work.example", reply_to=to_bob)
+    poll(world)
+    exchange(world, "stop", reply_to=to_owner)
+    told = sorted(mail.recipients[0] for mail in world.sent[2:] if "Stopped" in text(mail))
+    assert told == [world.owner, "bob@work.example"]
 
 
 def test_status_shows_others_only_their_own_requests(world):

@@ -7,6 +7,8 @@ from email import message_from_bytes, policy
 import pytest
 
 from support import stand_in as agent
+from support.commands import Commands, ring  # noqa: F401
+from support.gpg import needs_gpg
 from support.proxy import Proxy
 from support.talk import answer, exchange, folder, header, poll, quoting, sql, text, unseen
 
@@ -283,3 +285,32 @@ def test_a_journal_from_a_newer_release_is_left_alone(world):
     sql(world, "PRAGMA user_version = 99")
     world.ask("Hello")
     assert "upgrade" in poll(world, 1).stderr and unseen(world) == [1]
+
+
+@pytest.mark.parametrize(
+    ("words", "runs"), [("I am away until Monday and will answer then.", 4), ("Next", 5)]
+)
+def test_an_exchange_with_an_unmarked_robot_ends(world, words, runs):
+    exchange(world, "Hello")
+    for _ in range(4):
+        world.ask(quoting(world.sent[-1], words), reply_to=world.sent[-1])
+        poll(world)
+    assert len(agent.runs(world)) == len(world.sent) == runs and world.unseen() == []
+    sql(world, "UPDATE letters SET created = created - 120")  # a person takes longer
+    answer(world, world.sent[-1], words, subject=f"Re: {world.phrase} again")
+
+
+def test_check_shows_an_agent_only_what_it_may_read(world):
+    world.ask("Hello", subject="From a contact")
+    world.ask("Hello", subject="From a stranger", sender="eve@elsewhere.example")
+    world.ask("Hello", subject="From a forger", sign=False)
+    shown = world.run("check", "--json", env={"CLAUDE_MAIL_AGENT": "helper"}).stdout
+    assert [mail["subject"].startswith("From a") for mail in json.loads(shown)] == [True, False, False]
+
+
+@needs_gpg
+def test_a_session_is_told_what_a_pipeline_in_its_thread_gave(world, ring, monkeypatch):  # noqa: F811
+    Commands(world, ring, monkeypatch).add(shout="run: [tr, a-z, A-Z]")
+    shouted = answer(world, exchange(world, "Hello"), "/run shout\nquietly")
+    answer(world, shouted, "What does that mean?")
+    assert "QUIETLY" in agent.runs(world)[1].prompt

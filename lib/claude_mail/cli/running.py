@@ -2,10 +2,15 @@
 
 import threading
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from claude_mail.cli.output import Result, paint, plain, progress, table
 from claude_mail.cli.parser import load_settings
 from claude_mail.text import one_line
+
+if TYPE_CHECKING:
+    from claude_mail.config.settings import Settings
+    from claude_mail.poll.check import Checked
 
 _FATES = {
     "PASS": ("will run", "green"),
@@ -43,7 +48,7 @@ def run_check(args: Namespace) -> Result:
     with progress(f"Reading {settings.address}"):
         mails = check(settings)
     data, blocks = [], []
-    for uid, sender, subject, verdict in mails:
+    for uid, sender, subject, verdict in (_as_seen(settings, mail) for mail in mails):
         fate, trust, desk = verdict.fate.name, verdict.trust, verdict.desk and verdict.desk.name
         about = {
             "uid": uid,
@@ -63,6 +68,27 @@ def run_check(args: Namespace) -> Result:
     return Result(
         data, "\n\n".join(blocks) or f"Logged in as {settings.address}. No unseen mail in {settings.folder}."
     )
+
+
+def _as_seen(settings: "Settings", mail: "Checked") -> "Checked":
+    """An agent reads only proven mail from contacts with r. A lock's reason can quote the header too."""
+    from claude_mail.mailbox.caller import agent_label
+    from claude_mail.service.history import WITHHELD
+
+    verdict = mail.verdict
+    proven = verdict.trust.level in ("verified", "trusted")
+    if (
+        not agent_label()
+        or settings.agent_read == "all"
+        or (proven and settings.contacts.may(mail.sender, "r"))
+    ):
+        return mail
+    verdict = verdict._replace(
+        reason=WITHHELD,
+        checks=tuple(check._replace(detail=WITHHELD) for check in verdict.checks),
+        trust=verdict.trust._replace(evidence=WITHHELD, signer=""),
+    )
+    return mail._replace(sender=verdict.sender or WITHHELD, subject=WITHHELD, verdict=verdict)
 
 
 def add_undo(parser: ArgumentParser) -> None:

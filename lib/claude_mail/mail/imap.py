@@ -27,6 +27,10 @@ _USUAL_NAMES = {
 }
 
 
+class FetchRefused(Problem):
+    """The server would not hand over some mail. The connection is still good."""
+
+
 class Envelope(NamedTuple):
     """What a header fetch tells of a mail."""
 
@@ -101,14 +105,14 @@ class Imap:
             self.client.shutdown()
 
     @contextmanager
-    def talking(self) -> Iterator[None]:
+    def talking(self, refusal: type[Problem] = Problem) -> Iterator[None]:
         """Wrap each use of `client` in this."""
         try:
             yield
         except (OSError, exceptions.IMAPClientAbortError, exceptions.ProtocolError) as error:
             raise network.explain(self.server, error) from None
         except exceptions.IMAPClientError as error:
-            raise Problem(f"{self.server} refused: {one_line(str(error), 200)}") from None
+            raise refusal(f"{self.server} refused: {one_line(str(error), 200)}") from None
 
     def _start_tls(self) -> None:
         try:
@@ -184,7 +188,7 @@ class Imap:
     def envelopes(self, uids: Sequence[int]) -> Iterator[Envelope]:
         """A mail that has gone, or that comes back with no content, is left out."""
         for batch in batches(uids):
-            with self.talking():
+            with self.talking(FetchRefused):
                 found = self.client.fetch(
                     batch, ["BODY.PEEK[HEADER]", "INTERNALDATE", "RFC822.SIZE", "FLAGS"]
                 )
@@ -197,7 +201,7 @@ class Imap:
 
     def bodies(self, uids: Sequence[int]) -> dict[int, bytes]:
         """Whole mails, in one round trip. Again, one with no content is left out."""
-        with self.talking():
+        with self.talking(FetchRefused):
             found = self.client.fetch(uids, ["BODY.PEEK[]"])
         return {uid: raw for uid in uids if (raw := found.get(uid, {}).get(b"BODY[]"))}
 

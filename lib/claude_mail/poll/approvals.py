@@ -8,7 +8,7 @@ from typing import NamedTuple
 from claude_mail.journal import Row
 from claude_mail.poll import lists, session
 from claude_mail.poll.request import Request
-from claude_mail.poll.run import Run
+from claude_mail.poll.run import PAUSES, Run
 from claude_mail.text import count, one_line
 from claude_mail.workers import dispatch
 from claude_mail.workers.job import Action, Ending, Outcome
@@ -25,6 +25,8 @@ class Result(NamedTuple):
 
 _STATES = {
     "waiting": "not run",
+    "paused": "not run",  # the agent could not get to it, and has the grant again when it can
+    "changed": "not run, since what the list showed has changed: it is held again",
     "skipped": "not approved",
     "started": "interrupted: it may or may not have taken effect, and was not repeated",
     "done": "done",
@@ -38,8 +40,10 @@ def concerns_a_list(request: Request) -> bool:
     """With nothing held, "go" and "no" are ordinary words for the agent."""
     if request.row["word"] not in ("go", "no"):
         return False
+    if request.mail.held_list is not None or request.sender != request.thread["sender"]:
+        return True
     still_open = lists.open_in(request.journal, request.thread["id"])
-    return request.mail.held_list is not None or bool(still_open and not lists.why_spent(still_open))
+    return bool(still_open and not lists.why_spent(still_open))
 
 
 def obstacle(request: Request) -> str:
@@ -80,22 +84,24 @@ def changed(run: Run) -> list[Action]:
 def carry_out(run: Run) -> Outcome:
     """In order, stopping at a failure. After an interruption nothing more runs: the session is only told."""
     request = run.request
-    if request.row["results"] is not None:
-        return session.take_turn(run, _prompt(run))
     actions = dict(enumerate(lists.parse(_list_of(request)["actions"]), 1))
-    picked = sorted(set(request.mail.picks or actions))
-    with request.journal.transaction():
-        request.journal.update("lists", _list_of(request)["id"], state="used")
-        _save(
-            request, [Result(n, a.text, "waiting" if n in picked else "skipped") for n, a in actions.items()]
-        )
-        request.note("approval", f"go: {'; '.join(actions[number].text for number in picked)}")
+    if request.row["results"] is None:
+        _spend(request, actions)
+    elif not any(result.state == "paused" for result in _results(request)):
+        return session.take_turn(run, _prompt(run))
 
-    for granted, group in groupby(picked, lambda number: actions[number].kind == "call"):
+    due = [result.number for result in _results(request) if result.state in ("waiting", "paused")]
+    for granted, group in groupby(due, lambda number: actions[number].kind == "call"):
         numbers = list(group)
         if granted:
             outcome = _grant(run, {number: actions[number] for number in numbers})
-            if numbers[-1] == picked[-1] or outcome.ending is not Ending.DONE or outcome.unused_grants:
+            made = not outcome.unused_grants and outcome.ending in (
+                Ending.DONE,
+                Ending.OUTAGE,
+                Ending.LIMITED,
+            )
+            later = {number: actions[number] for number in due if number > numbers[-1]}
+            if not (made and later) or _asked_again(run, later):
                 return outcome
         elif not all(_run(run, number, actions[number]) for number in numbers):
             break
@@ -107,6 +113,26 @@ def report(request: Request) -> tuple[str, ...]:
         f"{r.number}. {one_line(r.text, 300)}: {_STATES[r.state]}" + (f"\n{r.output}" if r.output else "")
         for r in _results(request)
     )
+
+
+def _spend(request: Request, actions: dict[int, Action]) -> None:
+    picked = sorted(set(request.mail.picks or actions))
+    with request.journal.transaction():
+        request.journal.update("lists", _list_of(request)["id"], state="used")
+        _save(
+            request, [Result(n, a.text, "waiting" if n in picked else "skipped") for n, a in actions.items()]
+        )
+        request.note("approval", f"go: {'; '.join(actions[number].text for number in picked)}")
+
+
+def _asked_again(run: Run, later: dict[int, Action]) -> bool:
+    """To make a granted call the agent has a whole turn, in which it could add a commit to a later push."""
+    if all(dispatch.refresh(action, run.request.settings) == action for action in later.values()):
+        return False
+    for action in later.values():
+        run.hold(action)
+    _mark(run.request, list(later), "changed")
+    return True
 
 
 def _run(run: Run, number: int, action: Action) -> bool:
@@ -124,7 +150,9 @@ def _grant(run: Run, calls: dict[int, Action]) -> Outcome:
     wanted = "\n".join(f"{call.tool} {json.dumps(call.input)}" for call in calls.values())
     prompt = f"{_prompt(run)}\n\nEach of these calls is now allowed once. Make them, exactly so:\n{wanted}"
     outcome = session.take_turn(run, prompt, grants=list(calls.values()))
-    _mark(run.request, list(calls), "unused" if outcome.unused_grants else "granted")
+    if outcome.unused_grants:
+        untouched = outcome.ending in PAUSES and outcome.unused_grants == len(calls)
+        _mark(run.request, list(calls), "paused" if untouched else "unused")
     return outcome
 
 

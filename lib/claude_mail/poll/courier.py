@@ -23,7 +23,7 @@ _DUE = "SELECT * FROM letters WHERE state = 'unsent' AND not_before <= ? ORDER B
 class Courier(threading.Thread):
     def __init__(self, office: "Office") -> None:
         super().__init__(daemon=True)
-        self.problem: Problem | None = None  # the last failure to send
+        self._failures: dict[int, Problem] = {}  # by letter, oldest first
         self._office = office
         self._called = threading.Event()
         self._expecting = False
@@ -38,6 +38,15 @@ class Courier(threading.Thread):
         with self._smtp_lock:
             self._smtp = self._smtp or Smtp(self._office.settings.smtp)
             return self._smtp
+
+    def problem(self) -> Problem | None:
+        """The last failure to send a letter that has not gone since."""
+        for letter, problem in reversed(list(self._failures.items())):
+            if self._office.journal.value(
+                "SELECT state IN ('unsent', 'refused') FROM letters WHERE id = ?", letter
+            ):
+                return problem
+        return None
 
     def size_limit(self) -> int:
         return self.smtp.size_limit()
@@ -118,21 +127,18 @@ class Courier(threading.Thread):
     def _failed(self, letter: Row, problem: Problem) -> None:
         from claude_mail.mail.smtp import MailRefused
 
-        self.problem = problem
+        self._failures[letter["id"]] = problem
         tries = letter["tries"] + 1
         for_good = isinstance(problem, MailRefused) and tries > SENDING.eager
         state = "refused" if for_good else "unsent"
-        self._office.journal.update(
-            "letters",
-            letter["id"],
-            state=state,
-            tries=tries,
-            error=str(problem),
-            not_before=SENDING.after(tries),
-        )
-        if for_good or tries == 1:
-            then = "`claude-mail retry` sends it again" if for_good else "it will be tried again"
-            self._note(letter, state, f"{problem}. The answer is kept; {then}", logging.WARNING)
+        journal, again = self._office.journal, SENDING.after(tries)
+        with journal.transaction():  # or the pass could end between the two
+            journal.update(
+                "letters", letter["id"], state=state, tries=tries, error=str(problem), not_before=again
+            )
+            if for_good or tries == 1:
+                then = "`claude-mail retry` sends it again" if for_good else "it will be tried again"
+                self._note(letter, state, f"{problem}. The answer is kept; {then}", logging.WARNING)
 
     def _note(self, letter: Row, kind: str, detail: str, level: int = logging.INFO) -> None:
         journal = self._office.journal

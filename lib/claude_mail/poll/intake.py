@@ -7,7 +7,7 @@ from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Fate, Verdict
 from claude_mail.journal import IN_HAND
 from claude_mail.mail.headers import Head
-from claude_mail.mail.imap import SEEN, Envelope, Imap, batches
+from claude_mail.mail.imap import SEEN, Envelope, FetchRefused, Imap, batches
 from claude_mail.mail.reading import MAX_MAIL_BYTES
 from claude_mail.poll import marks
 from claude_mail.poll.memory import Memory
@@ -22,6 +22,7 @@ GIVE_UP_TRIES = 20  # and no fewer tries than this: a laptop may have slept thro
 
 class Intake:
     def __init__(self, office: Office) -> None:
+        self.problem: FetchRefused | None = None  # the last mail that the server would not hand over
         self._office = office
         self._journal = office.journal
         self._settings = office.settings
@@ -35,15 +36,32 @@ class Intake:
             self._settings = self._office.settings
             self._gate = Gate(self._settings, Memory(self._journal))
         for batch in batches(uids):
-            envelopes = self._not_renumbered(imap, list(imap.envelopes(batch)))
-            screened = [(envelope, self._gate.screen(Head(envelope.header))) for envelope in envelopes]
-            self._turn_away(imap, [(envelope, verdict) for envelope, verdict in screened if verdict])
-            for envelope, raw in fetched(imap, [envelope for envelope, verdict in screened if not verdict]):
-                verdict = judge(self._gate, envelope, raw)
-                if verdict.fate is Fate.PASS:
-                    verdict = record(self._office, imap.uidvalidity, envelope, verdict)
-                if verdict.fate is not Fate.PASS:
-                    self._turn_away(imap, [(envelope, verdict)])
+            pending = set(batch)
+            try:
+                self._take(imap, batch, pending)
+            except FetchRefused as refusal:  # of one damaged mail, perhaps, which must not hold up the others
+                if len(batch) > 1:
+                    for uid in sorted(pending):
+                        self.take(imap, [uid])
+                else:
+                    self.problem = refusal
+                    unread = Envelope(batch[0], b"", time.time(), 0, ())
+                    self._turn_away(imap, [(unread, Verdict(Fate.DEFER, "fetch", str(refusal)))])
+
+    def _take(self, imap: Imap, uids: Sequence[int], pending: set[int]) -> None:
+        """Each mail leaves `pending` as its fate is settled."""
+        envelopes = self._not_renumbered(imap, list(imap.envelopes(uids)))
+        screened = [(envelope, self._gate.screen(Head(envelope.header))) for envelope in envelopes]
+        wanted = [envelope for envelope, verdict in screened if not verdict]
+        pending &= {envelope.uid for envelope in wanted}
+        self._turn_away(imap, [(envelope, verdict) for envelope, verdict in screened if verdict])
+        for envelope, raw in fetched(imap, wanted):
+            pending.discard(envelope.uid)
+            verdict = judge(self._gate, envelope, raw)
+            if verdict.fate is Fate.PASS:
+                verdict = record(self._office, imap.uidvalidity, envelope, verdict)
+            if verdict.fate is not Fate.PASS:
+                self._turn_away(imap, [(envelope, verdict)])
 
     def _not_renumbered(self, imap: Imap, envelopes: list[Envelope]) -> list[Envelope]:
         """After UIDVALIDITY changes, a request in hand looks like new mail: give it its new number."""

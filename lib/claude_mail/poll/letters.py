@@ -12,7 +12,7 @@ from claude_mail.mail.compose import Composed, Letter, reply_subject
 from claude_mail.poll import lists
 from claude_mail.poll.office import Office
 from claude_mail.poll.request import Request
-from claude_mail.text import count
+from claude_mail.text import count, printable
 from claude_mail.workers.job import Action
 
 KEPT_TEXT = 50_000  # of an answer, for a session that has to be rebuilt
@@ -26,7 +26,7 @@ def notify(office: Office, request: Request, topic: str, text: str) -> None:
     composed = _compose(office, Answer(text), _reply_to(request))
     with office.journal.transaction():
         request.reload()
-        if request.row["state"] in ("waiting", "running"):
+        if request.row["state"] in ("waiting", "running") and topic not in request.row["told"].split():
             request.update(told=f"{request.row['told']} {topic}")
             _store(request, "notice", request.sender, composed)
     office.courier.send_due()
@@ -64,15 +64,16 @@ def answer(
         if held:
             listed = {"code": code, "message_id": letters[owner].message_id, "actions": lists.dump(held)}
             journal.insert("lists", thread=request.thread["id"], created=time.time(), **listed)
-        journal.rows(
-            "DELETE FROM letters WHERE request = ? AND state = 'unsent'", request.id
-        )  # stale notices
+        stale_notices = "DELETE FROM letters WHERE request = ? AND state = 'unsent'"
+        journal.rows(stale_notices, request.id)
         for recipient, composed in letters.items():
             _store(request, "answer", recipient, composed)
         if ignored:
             journal.remember(f"told of ignored: {asker}", newest)
-        journal.update("texts", request.id, answer=reply.text[:KEPT_TEXT])
+        journal.update("texts", request.id, answer=printable(reply.text[:KEPT_TEXT]))
         request.update(state="done", not_before=0)
+        if request.row["stopped"]:  # while this was being composed
+            lists.close_open(journal, request.thread["id"], "stopped")
     office.courier.send_due()
 
 

@@ -12,10 +12,12 @@ from typing import NamedTuple
 from claude_mail import logs
 from claude_mail.config.settings import Settings, load
 from claude_mail.errors import Problem, Unreachable
-from claude_mail.journal import Damaged, Journal, set_aside
+from claude_mail.journal import FILE_NAME, Damaged, Journal, set_aside
 from claude_mail.logs import log
 from claude_mail.poll import lock, retries, trouble
 from claude_mail.poll.inbox import Inbox
+
+_ANEW = "Unseen mail is taken up; older threads start anew"
 
 
 class Summary(NamedTuple):
@@ -59,13 +61,15 @@ def _locked_pass(settings: Settings, stay: bool) -> Summary:
             return Summary({}, skipped=True)
         lock.beat(settings)
         logs.to_file(settings.state_dir)
+        if not (settings.state_dir / FILE_NAME).exists() and (settings.state_dir / logs.FILE_NAME).exists():
+            log.warning("the journal is gone from %s. %s", settings.state_dir, _ANEW)
         if stay:
             log.info("watching %s for mail to %s", settings.folder, settings.address)
         try:
             return _pass(settings, stay)
         except Damaged as damage:
             kept = set_aside(settings.state_dir)
-            log.error("%s: it is kept as %s. Unseen mail is taken up; older threads start anew", damage, kept)
+            log.error("%s: it is kept as %s. %s", damage, kept, _ANEW)
             return _pass(settings, stay)
 
 

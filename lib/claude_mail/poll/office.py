@@ -50,6 +50,7 @@ class Office:
         if (stamp := _stamp(self.settings)) != self._stamp:
             new = load(self.settings.identity)
             new.require_locks()
+            _ = new.smtp  # as at the start of a pass
             self._moved = _mailbox(new) != _mailbox(self.settings)
             if self._moved:
                 raise Problem("the settings now name another mailbox: a new pass takes over after these runs")

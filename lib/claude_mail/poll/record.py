@@ -19,6 +19,9 @@ from claude_mail.poll.request import Mail, files_of, marker_of
 from claude_mail.text import count
 
 MAX_PROMPT = 300_000  # characters; a longer text reaches the agent as a file
+MAX_ECHOES = 3
+ECHO_WITHIN = 60  # seconds from our answer
+SHORTEST_ECHO = 30  # characters: a person may well write "go on" many times
 
 
 def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdict) -> Verdict:
@@ -35,15 +38,21 @@ def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdic
     if thread and thread["desk"] != verdict.desk.name:  # that desk has been removed
         thread = None
     text = _newly_written(office, head, whole) if thread else whole
-    word = words.recognise(whole, topic) if found and verdict.desk.kind == "work" else None
+    attached = found.attachments if found else []
+    if thread and not attached and _is_echo(office, thread, settings.redact(text), envelope.arrived):
+        reason = "the same words each time, and at once, look like a robot's: if yours, reword them"
+        return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=reason)
+    word = words.recognise(whole, topic, head.text("from")) if found and verdict.desk.kind == "work" else None
     held_list = lists.tie(office, verdict, head, word, whole, thread) if word else None
     if held_list:
         thread = journal.get("threads", held_list["thread"])
-    elif word and word.name in ("stop", "undo") and sender == settings.owner:
-        thread = thread or _thread_shown_to_owner(office, head)
+    elif word and not thread and sender == settings.owner:
+        thread = _thread_shown_to_owner(office, head, word)
+    if word and thread and thread["sender"] != sender:  # that sender's agent reads its thread's history
+        text, attached = word.name, []
 
     folder = files_of(settings, thread["key"] if thread else key) / key
-    text, files = _save(settings, folder, settings.redact(text), found.attachments if found else [])
+    text, files = _save(settings, folder, settings.redact(text), attached)
     marked = marker_of(settings, key).exists()
     lost = marked or marks.STARTED in envelope.flags
     references = head.references[:1] + head.references[1:][-MAX_REFERENCES:]
@@ -114,14 +123,31 @@ def _newly_written(office: Office, head: Head, whole: str) -> str:
     return strip_history(whole, head.subject, bot) if known or bot in whole.lower() else whole
 
 
-def _thread_shown_to_owner(office: Office, head: Head) -> Row | None:
-    """Another sender's thread, of which the owner was sent a list or its outcome."""
-    return office.journal.row(
+def _is_echo(office: Office, thread: Row, text: str, arrived: float) -> bool:
+    """A vacation reply with no marks passes the gate, and the hourly limit alone would never end that."""
+    last = office.journal.rows(
+        "SELECT mail, word, (SELECT max(created) FROM letters WHERE request = r.id) AS answered"
+        " FROM requests r JOIN texts USING (id) WHERE thread = ? ORDER BY id DESC LIMIT ?",
+        thread["id"],
+        MAX_ECHOES,
+    )
+    same = [row for row in last if not row["word"] and json.loads(row["mail"])["text"] == text]
+    if len(same) < MAX_ECHOES or arrived - (last[0]["answered"] or 0) > ECHO_WITHIN:
+        return False
+    return len(words.without_signature(text).strip()) >= SHORTEST_ECHO
+
+
+def _thread_shown_to_owner(office: Office, head: Head, word: words.Word) -> Row | None:
+    """Another sender's thread, of which the owner was sent a list or its outcome, if the word is about it."""
+    thread = office.journal.row(
         "SELECT t.* FROM letters l JOIN requests r ON r.id = l.request JOIN threads t ON t.id = r.thread"
         " WHERE l.message_id = ? AND l.recipient = ?",
         head.in_reply_to,
         office.settings.owner,
     )
+    if thread and word.name in ("go", "no"):  # tied to nothing, which the owner must be told
+        return thread if lists.open_in(office.journal, thread["id"]) else None
+    return thread if word.name in ("stop", "undo") else None
 
 
 def _save(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from claude_mail.config.desks import Desk
 from claude_mail.config.settings import Settings
 from claude_mail.journal import Journal
+from claude_mail.text import printable
 
 
 class Mail(NamedTuple):
@@ -68,7 +69,7 @@ class Request:
     def tell_session(self, news: str) -> None:
         """On its next turn."""
         self.journal.rows(
-            "UPDATE threads SET news = news || ? WHERE id = ?", f"{news}\n\n", self.thread["id"]
+            "UPDATE threads SET news = news || ? WHERE id = ?", f"{printable(news)}\n\n", self.thread["id"]
         )
 
     @property

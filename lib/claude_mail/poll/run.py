@@ -11,10 +11,12 @@ from claude_mail.poll import lists, turn
 from claude_mail.poll.office import Office
 from claude_mail.poll.request import Request
 from claude_mail.text import count, duration, one_line
-from claude_mail.workers.job import Action, Supervisor
+from claude_mail.workers.job import Action, Ending, Supervisor
 
 if TYPE_CHECKING:
     from claude_mail.workers.checkpoints.store import Store
+
+PAUSES = (Ending.OUTAGE, Ending.LIMITED, Ending.LOGGED_OUT)
 
 
 class Run(Supervisor):

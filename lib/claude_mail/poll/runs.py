@@ -41,7 +41,8 @@ class Runs:
         for run, _thread in active:
             run.halt.set()
         for _run, thread in active:
-            thread.join(20)
+            if thread.is_alive():  # a signal may have come just before its start
+                thread.join(20)
 
     def warm_up(self) -> None:
         from claude_mail.poll import serve

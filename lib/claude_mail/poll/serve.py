@@ -13,8 +13,8 @@ from claude_mail.mail import answer as answers
 from claude_mail.mail.answer import Answer
 from claude_mail.poll import approvals, letters, prompts, session, undo
 from claude_mail.poll.retries import LIMITED, RUNNING
-from claude_mail.poll.run import Run
-from claude_mail.text import duration
+from claude_mail.poll.run import PAUSES, Run
+from claude_mail.text import duration, one_line
 from claude_mail.workers import dispatch
 from claude_mail.workers.job import Ending, Outcome
 
@@ -29,20 +29,31 @@ def warm_up() -> None:
 
 
 def serve(run: Run) -> None:
+    """Whatever goes wrong, the sender hears of it. Only a failure to store even that is raised."""
     try:
         with _awake():
             outcome = _handle(run)
-    except JournalProblem:
-        raise
-    except Exception as error:  # whatever went wrong, the sender hears of it
-        log.debug("request %s failed", run.request.id, exc_info=True)
-        outcome = Outcome(
-            Ending.FAILED, f"The request failed on this machine: {error or type(error).__name__}"
-        )
+    except Exception as error:
+        outcome = Outcome(Ending.FAILED, _failure(run, error))
     finally:
         run.end_changes()
-    if outcome:
-        _conclude(run, outcome)
+    try:
+        if outcome:
+            _conclude(run, outcome)
+    except Exception as error:  # it would fail in the same way on every pass, and stop each of them
+        text = _failure(run, error)
+        run.request.note("failed", text)
+        if run.request.desk.kind == "answer":
+            _leave(run)
+        else:
+            letters.answer(run.office, run.request, Answer(text))
+
+
+def _failure(run: Run, error: Exception) -> str:
+    if isinstance(error, JournalProblem):
+        raise error
+    log.debug("request %s failed", run.request.id, exc_info=True)
+    return f"The request failed on this machine: {one_line(str(error)) or type(error).__name__}"
 
 
 def _handle(run: Run) -> Outcome | None:
@@ -50,7 +61,10 @@ def _handle(run: Run) -> Outcome | None:
     office, request, row = run.office, run.request, run.request.row
     if not request.admissible():
         request.note("ignored", "its sender or desk was removed from the settings while it waited")
-        request.update(state="done")
+        if request.desk.kind == "answer":
+            _leave(run)
+        else:
+            request.update(state="done")
         return None
     office.courier.expect()
     if row["stopped"]:
@@ -116,7 +130,7 @@ def _conclude(run: Run, outcome: Outcome) -> None:
         _answer(run, outcome._replace(text="Stopped, as you asked."))
     elif ending in (Ending.HALTED, Ending.KILLED):
         pass  # still "running", and so recovered as interrupted: by this pass or the next
-    elif ending in (Ending.OUTAGE, Ending.LIMITED, Ending.LOGGED_OUT):
+    elif ending in PAUSES:
         _pause(run, outcome)
     elif ending is Ending.TIMED_OUT:
         limit = duration(request.settings.run_timeout)
@@ -157,9 +171,9 @@ def _pause(run: Run, outcome: Outcome) -> None:
     if pauses == 1:
         request.note("waiting", f"for {why}: {outcome.text}")
     outage_since = since if outcome.ending is Ending.OUTAGE else None
-    request.update(
-        state="waiting", not_before=until, why_waiting=why, pauses=pauses, paused_since=outage_since
-    )
+    with request.journal.transaction():
+        request.update(state="waiting", why_waiting=why, pauses=pauses, paused_since=outage_since)
+        request.update(not_before=0 if request.row["stopped"] else until)  # a stop may have come just now
 
 
 def _answer(run: Run, outcome: Outcome) -> None:

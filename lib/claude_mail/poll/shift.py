@@ -55,7 +55,9 @@ class Shift:
                 new_mail = None
         if isinstance(office.broken, Damaged):
             raise office.broken
-        return office.broken if self.stay else problem or office.broken or office.courier.problem
+        if self.stay:
+            return office.broken
+        return problem or office.broken or office.courier.problem() or self.intake.problem
 
     def _round(self, new_mail: list[int] | None) -> bool:
         """Returns whether nothing is left that another round could move on."""

@@ -46,7 +46,8 @@ def overview(journal: Journal, sender: str | None = None) -> Overview:
 
     def tasks(state: str, since: str) -> list[Task]:
         columns = f"id, sender, subject, {since}, why_waiting"
-        sql = f"SELECT {columns} FROM requests r WHERE state = ? AND word != 'status' AND {whose} ORDER BY id"
+        work = "word NOT IN ('status', 'stop')"
+        sql = f"SELECT {columns} FROM requests r WHERE state = ? AND {work} AND {whose} ORDER BY id"
         return [Task(*row) for row in journal.rows(sql, state, sender)]
 
     held = journal.rows(

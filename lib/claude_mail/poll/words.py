@@ -49,7 +49,7 @@ def _stop(request: Request, runs: "Runs") -> str:
     if dropped:
         return f"Stopped. {count(dropped, 'request')} in this thread had not started, and will not."
     if earlier:
-        return ""
+        return "" if any(row["sender"] == request.sender for row in earlier) else "Stopped."
     voided = " Its held actions are dropped." if had_list else ""
     return (
         f"Nothing is running in this thread.{voided} To stop another one, reply there.\n\n{_status(request)}"
