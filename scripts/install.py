@@ -22,7 +22,8 @@ def install(lock: Path) -> None:
             cure = f"cannot make {VENV}. On Debian and Ubuntu: sudo apt install python3-venv"
             step(cure, sys.executable, "-m", "venv", "--clear", VENV)
         cure = "the installation failed. Fix what pip says above, such as the network, and run this again"
-        step(cure, *PIP, "install", "--no-deps", "--requirement", lock)
+        # Two packages have only a setup.py, about which Debian 12's pip warns at length without this flag.
+        step(cure, *PIP, "install", "--no-deps", "--use-pep517", "--requirement", lock)
         step(cure, *PIP, "install", "--no-deps", "--editable", ".")
         step("the source does not compile", PYTHON, "-m", "compileall", "-q", "lib", "scripts")
     stamp.write_text(wanted, "utf-8")
