@@ -66,8 +66,8 @@ def test_a_repository_that_the_run_deleted_or_made(work):
     before = work.tree()
     spans = work.run("rm -rf old; git init -q new; echo x >new/file")
     assert "deleted old/.git/ (history: undo does not cover it)" in work.lines(spans)
-    assert list(work.store.undo(spans).left_alone) == ["old/.git/"]
-    assert work.tree() == before | {"new": ("0o40755", None)}
+    assert list(work.store.undo(spans).left_alone) == ["new/file", "old/.git/"]  # it could be a bundle
+    assert work.tree() == before | {"new": ("0o40755", None), "new/file": ("0o100644", b"x\n")}
     assert (work / "new/.git/HEAD").exists()
 
 
@@ -212,3 +212,10 @@ def test_random_edits_are_undone_exactly(work, seed):
         assert work.store.undo(spans).left_alone == {}
         assert work.tree() == before
     assert tree(work / "../outside") == outside
+
+
+def test_a_copy_goes_if_its_original_is_already_back(work):
+    work.write("a", "old\n")
+    spans = work.run("cp a a.bak; echo new >a")
+    work.write("a", "old\n")
+    assert work.store.undo(spans).removed == ("a.bak",)

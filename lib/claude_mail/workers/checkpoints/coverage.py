@@ -1,25 +1,37 @@
 """The limits of a checkpoint, and which ignored things are taken for build output."""
 
 import os
+from contextlib import suppress
+from itertools import islice
+from zlib import crc32
 
 MAX_FILES = 1_000_000
 MAX_NEW_BYTES = 5_000_000_000  # read by one checkpoint
 MAX_FILE_BYTES = 50_000_000
 MAX_IGNORED_BYTES = 1_000_000
 MAX_IGNORED_FILES = 200  # in one folder
+_MAX_OUTLINED = 100  # folders
 
 # fmt: off
-_BUILT_FOLDERS = frozenset((
-    "__pycache__", "_build", "_site", "bin", "bower_components", "build", "cache", "coverage", "DerivedData",
-    "dist", "htmlcov", "node_modules", "obj", "out", "Pods", "target", "vendor", "venv", ".build", ".cache",
-    ".dart_tool", ".gradle", ".hypothesis", ".mypy_cache", ".next", ".nox", ".nuxt", ".parcel-cache",
-    ".pytest_cache", ".ruff_cache", ".svelte-kit", ".terraform", ".tox", ".turbo", ".venv",
+_GENERATED_FOLDERS = frozenset((
+    "__pycache__", "bower_components", "node_modules", ".dart_tool", ".hypothesis", ".mypy_cache", ".next",
+    ".nox", ".nuxt", ".parcel-cache", ".pytest_cache", ".ruff_cache", ".svelte-kit", ".tox", ".turbo",
+))
+_BUILT_FOLDERS = _GENERATED_FOLDERS | frozenset((
+    "_build", "_site", "bin", "build", "cache", "coverage", "DerivedData", "dist", "htmlcov", "obj", "out",
+    "Pods", "target", "vendor", "venv", ".build", ".cache", ".gradle", ".terraform", ".venv",
 ))
 _BUILT_ENDINGS = (
     ".a", ".class", ".d", ".dll", ".dylib", ".elc", ".exe", ".hi", ".lo", ".o", ".obj", ".pyc", ".pyo", ".so",
     ".tsbuildinfo", ".egg-info/", ".coverage", ".DS_Store",
 )
 # fmt: on
+
+
+def is_generated(folder: str) -> bool:
+    """Only a tool makes such a folder, so it needs no ignore rule: a plain workspace has none."""
+    name = os.path.basename(folder.rstrip("/"))
+    return name in _GENERATED_FOLDERS or ("env" in name and os.path.lexists(f"{folder}/pyvenv.cfg"))
 
 
 def is_built(path: str) -> bool:
@@ -44,3 +56,16 @@ def is_bulky(folder: str) -> bool:
                 elif (files := files + 1) > MAX_IGNORED_FILES:
                     break
     return files > MAX_IGNORED_FILES
+
+
+def outline(folder: str) -> str:
+    """Of a bulky folder, at a bounded cost. Changes when a name comes or goes in its topmost folders."""
+    places, marks = [folder], []
+    for place in islice(places, _MAX_OUTLINED):  # which grows meanwhile
+        with suppress(OSError):
+            facts = os.lstat(place)
+            marks.append((facts.st_ino, facts.st_mtime_ns))
+            with os.scandir(place) as entries:
+                first = islice(entries, MAX_IGNORED_FILES)
+                places += [entry.path for entry in first if entry.is_dir(follow_symlinks=False)]
+    return str(crc32(repr(marks).encode()))

@@ -1,5 +1,6 @@
 """What one request did, put together from the checkpoints around each stretch of its work."""
 
+import os
 from pathlib import Path
 
 from claude_mail.workers.checkpoints.git import Git
@@ -14,11 +15,12 @@ class History:
         self.steps: dict[str, list[Change]] = {}
         self.ends: dict[Change, int] = {}  # the span with which each step ended
         self.afters = [after for _, after in spans]
-        self.uncovered: dict[str, str] = {}  # what was "added", "changed" or "deleted" beyond undo's reach
+        self.uncovered: dict[str, str] = {}  # what happened beyond undo's reach, such as "deleted"
+        self.moved: dict[str, str] = {}  # the new name of each of those that was "renamed"
         self.commits: list[tuple[str, str, str]] = []  # repository, id, subject
         self.ignored: set[str] = set()
         self.occupied: set[str] = set()  # folders that hold something that is left out
-        self.lost_sight = False  # something that was left out has gone, and may only have been moved
+        self.lost_sight = False  # something that was left out may have been moved to where it is covered
         for number, (before, after) in enumerate(spans):
             differences = compare(git, before, after)
             self._add_files(before, after, differences, number)
@@ -41,24 +43,54 @@ class History:
 
     def _add_left_out(self, before: Snapshot, after: Snapshot, differences: dict[str, Change]) -> None:
         self.occupied.update(folder for path in after.left_out for folder in parents(path))
-        for path, _ in before.left_out.items() ^ after.left_out.items():
+        self.lost_sight |= any(verdict and path.endswith("/") for path, verdict in before.left_out.items())
+        differing = sorted({path for path, _ in before.left_out.items() ^ after.left_out.items()})
+        new = {
+            path: after.left_out[path]
+            for path in differing
+            if before.covers(path) and path not in differences and path not in before.folders
+        }
+        arrivals = {_identity(path, verdict): path for path, verdict in new.items() if verdict}
+        added = {path for path, verdict in new.items() if verdict not in (UNWATCHED, BULKY)}
+        for path in differing:
             was, now = before.left_out.get(path), after.left_out.get(path)
             if now is None and path not in differences and after.covers(path):
-                self.lost_sight = True
-                if was != UNWATCHED:
-                    self.uncovered[path] = "deleted"
-            elif not {was, now} <= {None, UNWATCHED, BULKY}:
-                self.uncovered[path] = "added" if was is None and path not in differences else "changed"
+                target = arrivals.pop(_identity(path, was), None) if was else None
+                self.lost_sight |= not target
+                if was:
+                    self._add_gone(path, target)
+            elif {was, now} <= {None, UNWATCHED, BULKY}:
+                continue
+            elif path not in new and (was is not None or before.covers(path)):
+                self.uncovered[path] = "changed"
+        self.uncovered.update((path, "added") for path in added.difference(self.moved.values()))
+
+    def _add_gone(self, path: str, target: str | None) -> None:
+        self.uncovered[path] = "renamed" if target else "deleted"
+        if target:
+            self.moved[path] = target
 
     def _add_repositories(self, git: Git, workspace: Path, before: Snapshot, after: Snapshot) -> None:
-        for folder, marks in before.repositories.items():
-            had_history = Marks(*marks).log
-            if had_history and not any(Marks(*now).log == had_history for now in after.repositories.values()):
-                now = after.repositories.get(folder)
-                if not (now and Marks(*now).log):
-                    self.uncovered[f"{folder}.git/"] = "deleted"
-        for folder, marks in after.repositories.items():
-            first = Marks(*before.repositories[folder]).log if folder in before.repositories else ""
-            if (last := Marks(*marks).log) != first:
-                repository = Repository(git, workspace, folder, enclosing(workspace))
-                self.commits += [(folder, *made) for made in repository.commits(first, last, before.time)]
+        old, new = (
+            {folder: log for folder, marks in side.repositories.items() if (log := Marks(*marks).log)}
+            for side in (before, after)
+        )
+        top = enclosing(workspace)
+        arrivals = {folder: Repository(git, workspace, folder, top) for folder in new if folder not in old}
+        for folder, log in list(old.items()):
+            # With no reflog, an orphan branch has no mark either.
+            if folder not in new and (" " in log or not os.path.lexists(workspace / folder / ".git")):
+                heirs = (name for name, heir in arrivals.items() if new[name] == log or heir.has_logged(log))
+                if (name := next(heirs, None)) is not None:
+                    old[name] = log  # so that its earlier commits are not taken for new ones
+                self._add_gone(f"{folder}.git/", None if name is None else f"{name}.git/")
+        for folder, log in new.items():
+            if log != old.get(folder):
+                made = Repository(git, workspace, folder, top).commits(old.get(folder, ""), log, before.time)
+                self.commits += [(folder, *commit) for commit in made]
+
+
+def _identity(path: str, verdict: str) -> tuple[str, ...]:
+    """What a move leaves as it is: all of a stamp but its ctime."""
+    parts = verdict.split()
+    return (os.path.basename(path),) if verdict == BULKY else (*parts[:2], *parts[3:])

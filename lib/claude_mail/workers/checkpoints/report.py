@@ -68,11 +68,11 @@ def describe(git: Git, history: History) -> Changes:
     if rest := len(changes) - len(renamed) - len(listed):
         listed.append(f"and {count(rest, 'more file')}; the attached diff starts with a longer list")
         patch = "".join(f"# {line}\n" for line in lines).encode() + patch
-    uncovered = [
-        f"{verb} {shown(path)} ({'history' if path.endswith('.git/') else 'too large or unreadable'}: "
-        "undo does not cover it)"
-        for path, verb in sorted(history.uncovered.items())
-    ]
+    uncovered = []
+    for path, verb in sorted(history.uncovered.items()):
+        target = f" -> {shown(history.moved[path])}" if verb == "renamed" else ""
+        kind = "history" if path.endswith(".git/") else "too large or unreadable"
+        uncovered.append(f"{verb} {shown(path)}{target} ({kind}: undo does not cover it)")
     return Changes((*listed, *shortened(uncovered, "such file"), *commit_lines(history)), patch)
 
 
@@ -93,7 +93,11 @@ def _worth_listing(history: History) -> list[Change]:
 
 def _is_secret(path: str, history: History) -> bool:
     """A plain folder has no ignore rules to say what its .env is."""
-    return path in history.ignored or os.path.basename(path) in (".env", ".env.local")
+    name = os.path.basename(path)
+    is_env = f"{name}.".startswith(".env.") and not name.endswith(
+        (".example", ".sample", ".template", ".dist")
+    )
+    return is_env or path in history.ignored
 
 
 def _affordable(git: Git, changes: list[Change]) -> list[Change]:

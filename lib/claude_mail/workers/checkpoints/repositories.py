@@ -15,6 +15,8 @@ from typing import NamedTuple
 from claude_mail.workers.checkpoints.git import Git, GitFailed, joined, split
 
 _MOST_READ = 1 << 20
+_MOST_REFS = 1 << 26  # bytes
+_ID = re.compile("[0-9a-f]{40,64}")
 _MADE = re.compile(
     rb"\w+ (\w+) [^\t]* (\d{1,12}) [-+]\d+\t"
     rb"(?:commit|cherry-pick|revert|am|rebase[^:(]*\((?:pick|reword|squash|fixup|continue)\)"
@@ -27,7 +29,7 @@ class Marks(NamedTuple):
 
     rules: str
     tracked: str
-    log: str
+    log: str  # the reflog's last line or, with no reflog, the commit that is checked out
 
 
 def stamp(facts: os.stat_result) -> str:
@@ -65,7 +67,7 @@ class Repository:
         above = (f"{self._root}/{part}/.gitignore" for part in Path(self._above).parents)
         rules = " ".join(_stamp_of(file) for file in (self._file("info/exclude", shared=True), *above))
         newest = _read(self._file("logs/HEAD"), 4096).splitlines()[-1:]
-        return Marks(rules, _stamp_of(self._file("index")), os.fsdecode(b"".join(newest)))
+        return Marks(rules, _stamp_of(self._file("index")), os.fsdecode(b"".join(newest)) or self._head())
 
     def ignored(self, paths: list[str], rules: bytes) -> set[str]:
         """Those that match an ignore rule, tracked or not. `rules` rank below the repository's own."""
@@ -87,12 +89,38 @@ class Repository:
 
     def commits(self, after: str, until: str, since: float) -> list[tuple[str, str]]:
         """Ids and subjects, between two `Marks.log`. The reflog tells making a commit from fetching one."""
+        if _ID.fullmatch(until):
+            return self._ancestors(after, until, since)
         lines = _read(self._file("logs/HEAD")).splitlines()
         place = {os.fsdecode(line): number + 1 for number, line in enumerate(lines)}
         made = filter(None, map(_MADE.match, lines[place.get(after, 0) : place.get(until)]))
         # With no mark to start from, as in a repository that was moved here, the clock decides.
         new = (found for found in made if after in place or int(found[2]) >= int(since))
         return [(found[1][:8].decode(), found[3].decode(errors="replace")) for found in new]
+
+    def has_logged(self, mark: str) -> bool:
+        return os.fsencode(mark) in _read(self._file("logs/HEAD")).splitlines()
+
+    def _head(self) -> str:
+        head = _read(self._file("HEAD"), 4096).strip()
+        if (ref := head.removeprefix(b"ref: ")).startswith(b"refs/") and b".." not in ref and 0 not in ref:
+            head = _read(self._file(os.fsdecode(ref), shared=True), 4096).strip()
+            if not head:
+                earlier, found, _ = _read(self._file("packed-refs", shared=True), _MOST_REFS).partition(
+                    b" %s\n" % ref
+                )
+                head = earlier.rpartition(b"\n")[2] if found else b""
+        return head.decode() if _ID.fullmatch(os.fsdecode(head)) else ""
+
+    def _ancestors(self, after: str, until: str, since: float) -> list[tuple[str, str]]:
+        """With no reflog, those that were gained and are dated in the run."""
+        known = [f"^{after}"] if _ID.fullmatch(after) else []
+        command = ("log", "--reverse", "--ignore-missing", "-z", "--format=%H %s", f"--max-age={int(since)}")
+        if objects := os.path.dirname(self._file("objects/info", shared=True)):
+            with suppress(GitFailed):
+                rows = self._git.run(*command, until, *known, "--", GIT_OBJECT_DIRECTORY=objects)
+                return [(row[:8], row.partition(" ")[2]) for row in split(rows)]
+        return []
 
     @cached_property
     def _tracked(self) -> list[bytes]:

@@ -18,6 +18,7 @@ from claude_mail.workers.checkpoints.report import commit_lines, shortened, show
 from claude_mail.workers.checkpoints.snapshot import Change, Entry, Snapshot, compare
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_CLOCK_SLACK = 0.01  # seconds: files are stamped from a coarser clock
 _IN_THE_WAY = (errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.EISDIR, errno.ENOTEMPTY)
 
 
@@ -36,9 +37,12 @@ class Undo:
         self._git, self._workspace, self._history, self._now = git, workspace, history, now
         self._done: list[Change] = []
         self._left = dict.fromkeys(history.uncovered, "no checkpoint covers it")
+        self._left |= {
+            old: f"it is now {shown(new)}: move it back yourself" for old, new in history.moved.items()
+        }
 
     def carry_out(self, checkpoint: str) -> Undone:
-        due = sorted(self._due())
+        due = sorted(self._losing_nothing(list(self._due())))
         folders = [change for change in due if change.path.endswith("/")]
         files = [change for change in due if not change.path.endswith("/")]
         with self._git.start("cat-file", "--batch") as reader:
@@ -58,7 +62,6 @@ class Undo:
 
     def _due(self) -> Iterator[Change]:
         since = [compare(self._git, after, self._now) for after in self._history.afters]
-        held_before = {steps[-1].old.blob for steps in self._history.steps.values() if steps[-1].old}
         for path, steps in self._history.steps.items():
             change = steps[-1]
             current = since[self._history.ends[change]].get(path, change).new
@@ -68,18 +71,32 @@ class Undo:
                 continue
             elif current != change.new:
                 self._left[path] = "it has changed since"
-            elif current and not change.old and current.blob not in held_before and self._moved_in(path):
-                self._left[path] = "it may have been moved here from where no checkpoint covers it"
             else:
                 if len(steps) > 1:
                     self._left[path] = "only the last change was put back: someone else's came before it"
                 yield change
 
+    def _losing_nothing(self, due: list[Change]) -> Iterator[Change]:
+        """Without those that would take away what the run moved, packed or copied, if that cannot go back."""
+        history = self._history
+        olds = {path: steps[-1].old.blob for path, steps in history.steps.items() if steps[-1].old}
+        returning = {blob for path, blob in olds.items() if path not in self._left}
+        stranded = {*olds.values()} - returning
+        deleted = "deleted" in history.uncovered.values()
+        for change in due:
+            blob = change.new.blob if change.new else ""
+            if not blob or blob in returning:
+                yield change
+            elif blob in stranded or (deleted and not change.old) or self._moved_in(change.path):
+                self._left[change.path] = "it may be the only copy of something that undo cannot put back"
+            else:
+                yield change
+
     def _moved_in(self, path: str) -> bool:
-        """Then this could be the only copy of something that was there before the run."""
-        if not self._history.lost_sight or path.endswith("/"):
-            return False
-        return os.lstat(self._workspace / path).st_mtime < self._history.started
+        history = self._history
+        return (
+            history.lost_sight and os.lstat(self._workspace / path).st_mtime < history.started - _CLOCK_SLACK
+        )
 
     def _remove(self, change: Change) -> None:
         with self._trying(change), self._parent(change.path, create=False) as (parent, name):

@@ -71,7 +71,10 @@ class Scan:
             modes=modes,
             folders=self._folders,
             ignored=list(self._ignored - self._dropped),
-            left_out=self._left_out,
+            left_out={
+                path: coverage.outline(self._base + path) if verdict and path.endswith("/") else verdict
+                for path, verdict in self._left_out.items()
+            },
             repositories={folder: list(marks) for folder, marks in self._marks.items()},
             recent=self._recent,
             private=self._last.private,
@@ -133,6 +136,8 @@ class Scan:
         for path in wave:
             name = path.rstrip("/")
             verdict = self._last.left_out.get(path)
+            if verdict and path.endswith("/"):
+                verdict = BULKY  # its outline is drawn again at the end
             if name in self._last.private:
                 self._left_out[path] = UNWATCHED
             elif verdict in (UNWATCHED, BULKY) and not (self._stale and self._owner(path) in self._stale):
@@ -147,6 +152,7 @@ class Scan:
 
         ignored = self._ignored_among(new)
         built = {path for path in ignored if coverage.is_built(path[len(self._owner(path)) :])}
+        built.update(path for path in new if path.endswith("/") and self._is_generated(path))
         crowds = Counter(os.path.dirname(path) for path in ignored - built)
         for path, facts in new.items():
             folder, name = os.path.split(path)
@@ -155,7 +161,7 @@ class Scan:
             elif name and path in ignored:
                 crowded = crowds[folder] > coverage.MAX_IGNORED_FILES and not name.startswith(".")
                 if crowded:
-                    self._left_out[path] = UNWATCHED
+                    self._left_out[path] = BULKY
                 elif facts.st_size > coverage.MAX_IGNORED_BYTES:
                     self._left_out[path] = stamp(facts)
                 else:
@@ -171,6 +177,10 @@ class Scan:
                 self._add_folder(path, facts)
                 below += self._children(path)
         return below
+
+    def _is_generated(self, folder: str) -> bool:
+        repository = self._repositories[self._owner(folder)]
+        return coverage.is_generated(self._base + folder) and not repository.tracks(folder)
 
     def _children(self, folder: str) -> list[str]:
         try:
@@ -257,9 +267,8 @@ class Scan:
         if forced := forget - missing:
             self._indexed("update-index", "--force-remove", "-z", "--stdin", feed=joined(forced))
         if self._read or missing:
-            in_order = joined(
-                sorted(self._read.keys() | missing)
-            )  # git then appends to its index, and moves nothing
+            # Git then appends to its index, and moves nothing.
+            in_order = joined(sorted(self._read.keys() | missing))
             self._indexed("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=in_order)
         return (
             self._git.write_tree(self._index)

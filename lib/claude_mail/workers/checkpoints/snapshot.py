@@ -12,7 +12,7 @@ from typing import NamedTuple
 from claude_mail.workers.checkpoints.git import Git, NoCheckpoint, split
 
 UNWATCHED = ""  # in `left_out`: build output, or ours. Nothing is said when it changes
-BULKY = "bulky"  # in `left_out`: a folder, which is named only if it goes
+BULKY = "bulky"  # in `left_out`: one of a crowd of ignored files, which is named only if it goes
 
 
 class Snapshot(NamedTuple):
@@ -23,7 +23,7 @@ class Snapshot(NamedTuple):
     modes: dict[str, int]  # of each file that differs from `mode_of`: git keeps one bit only
     folders: dict[str, int]  # with their modes, parents first
     ignored: list[str]  # files that are kept but never shown
-    left_out: dict[str, str]  # what exists and is not kept: UNWATCHED, BULKY or a file's stamp
+    left_out: dict[str, str]  # what exists and is not kept: UNWATCHED, BULKY, a stamp or an outline
     repositories: dict[str, list[str]]  # a `repositories.Marks` for each
     recent: dict[str, str]  # stamps of files so new that git's whole seconds could hide another change
     private: list[str]
