@@ -206,6 +206,19 @@ def test_our_settings_and_state_are_in_no_checkpoint(tmp_path):
         store.Store(work.settings, work / "var/state").take()
 
 
+@pytest.mark.parametrize("home", [".", "ana"])
+def test_a_home_folders_logins_are_in_no_checkpoint(work, monkeypatch, home):
+    monkeypatch.setenv("HOME", str(work / home))
+    for name in (".claude/.credentials.json", "Library/token", "dotfiles/netrc"):
+        work.write(f"{home}/{name}", "TOKEN")
+    work.sh("cd; ln -s dotfiles/netrc .netrc; ln -s . .loop; mkdir api")
+    spans = work.run("cd; echo TOKEN | tee -a .claude/.c* Library/token .netrc .new; echo x >api/.npmignore")
+    assert work.lines(spans) == [f"added {os.path.normpath(f'{home}/api/.npmignore')} (+1 -0)"]
+    work.store.undo(spans)
+    assert b"TOKEN" not in stored(work)
+    assert (work / home / ".new").exists()
+
+
 def test_changes_within_one_second_are_seen_even_with_the_time_put_back(work):
     for number in range(8):
         work.write("a", f"{number}\n", 0o644)

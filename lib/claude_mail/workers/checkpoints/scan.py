@@ -18,7 +18,7 @@ from zlib import crc32
 from claude_mail.workers.checkpoints import coverage
 from claude_mail.workers.checkpoints.git import Git, NoCheckpoint, joined, split
 from claude_mail.workers.checkpoints.repositories import Marks, Repository, enclosing, stamp, users_rules
-from claude_mail.workers.checkpoints.snapshot import BULKY, UNWATCHED, Snapshot, mode_of, parents
+from claude_mail.workers.checkpoints.snapshot import BULKY, HIDDEN, UNWATCHED, Snapshot, mode_of, parents
 
 _RECENT_SECONDS = 2
 _BLOCK = 4096
@@ -138,7 +138,7 @@ class Scan:
             verdict = self._last.left_out.get(path)
             if verdict and path.endswith("/"):
                 verdict = BULKY  # its outline is drawn again at the end
-            if name in self._last.private:
+            if self._is_private(name):
                 self._left_out[path] = UNWATCHED
             elif verdict in (UNWATCHED, BULKY) and not (self._stale and self._owner(path) in self._stale):
                 self._left_out[path] = verdict
@@ -177,6 +177,12 @@ class Scan:
                 self._add_folder(path, facts)
                 below += self._children(path)
         return below
+
+    def _is_private(self, path: str) -> bool:
+        folder, slash, name = path.rpartition("/")
+        return path in self._last.private or (
+            name[0] == "." and folder + slash + HIDDEN in self._last.private
+        )
 
     def _is_generated(self, folder: str) -> bool:
         repository = self._repositories[self._owner(folder)]

@@ -13,6 +13,7 @@ from claude_mail.workers.checkpoints.git import Git, NoCheckpoint, split
 
 UNWATCHED = ""  # in `left_out`: build output, or ours. Nothing is said when it changes
 BULKY = "bulky"  # in `left_out`: one of a crowd of ignored files, which is named only if it goes
+HIDDEN = ".*"  # ends a path in `private`: every hidden name in that folder
 
 
 class Snapshot(NamedTuple):

@@ -20,7 +20,7 @@ from claude_mail.workers.checkpoints.history import History
 from claude_mail.workers.checkpoints.report import Changes, describe
 from claude_mail.workers.checkpoints.restore import Undo, Undone
 from claude_mail.workers.checkpoints.scan import Scan
-from claude_mail.workers.checkpoints.snapshot import Snapshot
+from claude_mail.workers.checkpoints.snapshot import HIDDEN, Snapshot
 
 __all__ = ["Changes", "NoCheckpoint", "Store", "Undone", "prune"]
 
@@ -76,7 +76,8 @@ class Store:
         ours = self._settings.private_paths
         if any(self._workspace.is_relative_to(path) for path in ours):
             raise NoCheckpoint("the workspace lies among our own settings or state: move WORKSPACE elsewhere")
-        private = [str(p.relative_to(self._workspace)) for p in ours if p.is_relative_to(self._workspace)]
+        closed = {*ours, *_logins(self._settings)}
+        private = sorted(str(p.relative_to(self._workspace)) for p in closed if self._workspace in p.parents)
         names = _names(self.folder)
         name = f"{max(time.time_ns(), int(names[-1]) + 1 if names else 0):020}"  # the clock may be set back
         index = self.folder / f"index-{name}"
@@ -157,6 +158,17 @@ def _names(folder: Path) -> list[str]:
 
 def _load(folder: Path, name: str) -> Snapshot:
     return snapshot.load(folder / f"{name}.json")
+
+
+def _logins(settings: Settings) -> list[Path]:
+    """Where other programs keep secrets, which a diff must not mail. No run may change these either."""
+    home = Path.home().resolve()
+    links = [home / "Library"]
+    with suppress(OSError):  # dotfile managers keep the real files elsewhere
+        links += [path for path in home.glob(".*") if path.is_symlink()]
+    named = filter(None, map(settings.values.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME")))
+    targets = (Path(os.path.realpath(path)) for path in (*links, *map(Path, named)))
+    return [home / HIDDEN, *(path for path in targets if not home.is_relative_to(path))]
 
 
 def _search_path(settings: Settings) -> str:
