@@ -292,8 +292,8 @@ def test_a_journal_from_a_newer_release_is_left_alone(world):
 )
 def test_an_exchange_with_an_unmarked_robot_ends(world, words, runs):
     exchange(world, "Hello")
-    for _ in range(4):
-        world.ask(quoting(world.sent[-1], words), reply_to=world.sent[-1])
+    for turn in range(4):  # within one second, the same subject too would make a replay
+        world.ask(quoting(world.sent[-1], words), f"Re: {world.phrase} {turn}", reply_to=world.sent[-1])
         poll(world)
     assert len(agent.runs(world)) == len(world.sent) == runs and world.unseen() == []
     sql(world, "UPDATE letters SET created = created - 120")  # a person takes longer
