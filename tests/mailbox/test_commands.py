@@ -80,6 +80,7 @@ def test_search_filters(box):
     assert found(box, "search", "--from", "ben okri") == found(box, "list", "--before", "2024-03-06") == [old]
     assert found(box, "search", "--since", "2d") == found(box, "list", "--unread") == [new]
     assert found(box, "search", "--before", "2024-03-05") == []
+    assert [put(box, subject="Rechnung für März")] == found(box, "search", "März")
     fails(box, 2, "write a day as", "list", "--since", "03/04/2024")
     fails(box, 2, "the limit must be", "list", "--limit", "0")
 
@@ -195,6 +196,31 @@ def test_sorting_counts_changes_and_is_safe_to_repeat(box):
     [trashed] = stored(box, "Trash")
     assert ran(box, "delete", trashed, "--folder", "trash")["changed"] == 0
     assert [len(stored(box, name)) for name in ("INBOX", "Archive", "Trash")] == [0, 1, 1]
+
+
+def test_marks_and_tags_may_stand_among_the_uids(dovecot_world):
+    world = dovecot_world
+    uids = [put(world), put(world)]
+    assert ran(world, "mark", *uids, "read")["uids"] == ran(world, "tag", *uids, "urgent")["uids"] == uids
+    for words in (
+        ["tag", 1, "remove", "urgent"],
+        ["tag", "1:2", "x"],
+        ["mark", 1, "raed"],
+        ["delete", 1, "read"],
+    ):
+        assert world.run(*words).returncode == 2
+    assert [flags for _, flags in stored(world, "INBOX").values()] == 2 * [{b"\\Seen", b"urgent"}]
+
+
+def test_moving_to_a_use_makes_its_folder(world):
+    assert ran(world, "move", put(world), "--to", "archive")["to"] == "Archive"
+    assert len(stored(world, "Archive")) == 1
+
+
+def test_raw_is_cut_when_asked(world):
+    uid = world.deliver(b"Subject: Long\r\n\r\nbody")
+    mail = ran(world, "read", uid, "--raw", "--max-bytes", 7, "--mark-read")
+    assert (mail["body"], mail["truncated"], mail["unread"]) == ("Subject", True, False)
 
 
 def test_tags_are_kept_or_refused_aloud(world, dovecot_world):

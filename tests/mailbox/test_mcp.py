@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from claude_mail import __version__
-from support.faces import Failed, add_contacts, mcp_face, put, ran
+from support.faces import BEN, DAN, Failed, add_contacts, mcp_face, put, ran
 from support.mock_api import MockApi, tool
 from support.proxy import Proxy
 
@@ -31,7 +31,7 @@ def test_schemas_are_small_and_only_harmless_tools_are_called_read_only(world):
         "send_draft",
         "switch_identity",
     }
-    assert len(json.dumps([(name, t.description, t.input_schema) for name, t in tools.items()])) < 7500
+    assert len(json.dumps([(name, t.description, t.input_schema) for name, t in tools.items()])) < 8000
     for command in (PLUGIN / "commands").iterdir():
         allowed = command.read_text().partition("allowed-tools: ")[2].partition("\n")[0].split(", ")
         assert {name.rpartition("__")[2] for name in allowed} <= set(tools) - {"send", "reply", "send_draft"}
@@ -74,6 +74,40 @@ def test_arguments_as_models_write_them_and_the_other_tools(world):
     assert any(row["agent"].startswith("mcp") for row in ran(world, "log"))
 
 
+def test_tools_take_the_commands_arguments(dovecot_world):
+    world = dovecot_world
+    add_contacts(world)
+    world.configure(AGENT_SEND="true", AGENT_SQL="true")
+    uid = put(world, "Lunch?")
+    (world.home / "body.md").write_text("**Yes**")
+    with mcp_face(world) as agent:
+        assert "Lunch?" in agent("read", uid=str(uid), mark_read=False, html=False)["body"]
+        assert len(agent("search", query="lunch", all_repos=True)) == 1
+        assert agent("folders", folder="sent") == [{"name": "Sent", "use": "sent"}]
+        assert (
+            agent("mark", uid=uid, flag=True)["uids"] == agent("tag", uids=uid, add="a, b")["uids"] == [uid]
+        )
+        assert agent("sql", query="SELECT tags, 1e999 FROM mail")["rows"] == [["a b", "inf"]]
+        answer = {"body_file": "body.md", "markdown": False, "cc": "dan"}
+        for name, which in (("reply", {"uid": uid}), ("send", {"reply": uid})):
+            agent(name, **which, **answer, token=agent("send_preview", reply=uid, **answer)["token"])
+        assert agent("send_preview", subject="Hi", body="x")["to"] == [world.owner]
+        for name, arguments, cure in (
+            ("read", {"uid": uid, "mark_read": True}, "call `mark`"),
+            ("read", {"uid": uid, "raw": True}, "plain text only"),
+            ("delete", {"uids": [uid]}, "may not delete"),
+            ("stats", {"box": "x"}, "takes folder, not 'box'"),
+            ("mark", {"uid": 7, "uids": [uid], "read": True}, "not 'uid'"),
+            ("send", {"subject": "Hi"}, "either body or body_file"),
+        ):
+            with pytest.raises(Failed, match=cure):
+                agent(name, **arguments)
+    assert [(sent.recipients, sent.get_content_type()) for sent in world.sent] == 2 * [
+        ([BEN, DAN], "text/plain")
+    ]
+    assert world.unseen() == [uid]
+
+
 def test_missing_settings_are_a_tool_error_not_a_dead_server(world):
     world.env_file.unlink()
     with mcp_face(world) as agent, pytest.raises(Failed, match="claude-mail setup"):
@@ -102,5 +136,5 @@ def test_the_real_cli_validates_installs_and_runs_the_plugin(world, real_claude)
         claude("plugin", "marketplace", "add", ROOT)
         claude("plugin", "install", "mailbox@claude-mail")
         api.script(listing := tool("mcp__plugin_mailbox_mail__list"), "Here it is.")
-        claude("-p", "/mailbox:inbox unread")
+        claude("-p", "/inbox unread")
         assert "Zebra crossing" in api.result(listing) and "Give a table of UID" in api.seen

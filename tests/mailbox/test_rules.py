@@ -115,8 +115,8 @@ def test_the_phrase_is_neither_shown_nor_guessable(box, agent):
         assert agent("search", subject=guess) == []
     assert agent("search", text="plum-o") == []
     assert agent("sql", query="SELECT count(*) FROM mail WHERE subject LIKE '%plum%'")["rows"] == [[0]]
-    refused(agent, "plain text only|not allowed", "read", uid=uid, raw=True)
-    refused(agent, "plain text only|not allowed", "read", uid=files, html=True)
+    refused(agent, "plain text only", "read", uid=uid, raw=True)
+    refused(agent, "plain text only", "read", uid=files, html=True)
     assert "headers" not in agent("read", uid=uid, headers_only=True)
 
 
@@ -136,7 +136,7 @@ def test_it_marks_and_tags_but_leaves_requests_alone(box, agent):
     assert agent("tag", uids=[plain], add=["todo"])["changed"] == 1
     assert agent("mark", uids=[plain], read=True)["changed"] == 1
     refused(agent, "request for the poller", "mark", uids=[plain, request], read=True)
-    refused(agent, "request for the poller|not allowed", "read", uid=request, mark_read=True)
+    refused(agent, "request for the poller|call `mark`", "read", uid=request, mark_read=True)
     refused(agent, "request for the poller", "archive", uids=[request])
     refused(agent, "one word", "tag", uids=[request], add=["\\Seen"])
     refused(agent, "poller's own", "tag", uids=[request], add=["claudemailstarted"])

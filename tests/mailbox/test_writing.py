@@ -64,6 +64,21 @@ def test_bad_input_sends_nothing(box, words, why):
     assert done.returncode and why in done.stderr and "Traceback" not in done.stderr and box.sent == []
 
 
+def test_options_may_stand_between_recipient_and_subject(box):
+    ran(box, "send", BEN, "--cc", DAN, "Hi", "--body", "x")
+    ran(box, "send", "--to", BEN, "--cc", DAN, "--subject", "Hi", "--body", "x")
+    assert [(sent.recipients, sent["Subject"]) for sent in box.sent] == 2 * [([BEN, DAN], "Hi")]
+
+
+def test_a_log_loses_its_colours_and_no_body_is_garbled_in_silence(box):
+    (log := box.home / "log").write_bytes(b"\x1b[1;31mcaf\xe9\x1b(B\x1b[m failed\x1b[K")
+    assert "not UTF-8" in box.run("send", BEN, "Hi", "--body-file", log).stderr and box.sent == []
+    assert (
+        "not UTF-8" in box.run("send", BEN, "Hi", input=log.read_text("latin-1"), encoding="latin-1").stderr
+    )
+    assert text(box.sent[0]) == "caf\ufffd failed\n"
+
+
 def test_a_provider_that_files_its_own_copy_gets_no_second(dovecot_world):
     dovecot_world.configure(MAIL_PROVIDER="gmail")
     ran(dovecot_world, "send", BEN, "Hi")

@@ -120,7 +120,7 @@ def add_read(parser: argparse.ArgumentParser) -> None:
     _add_uid(parser)
     parser.add_argument("--mark-read", action="store_true", help="otherwise the mail stays unread")
     length = parser.add_mutually_exclusive_group()
-    length.add_argument("--max-bytes", type=int, default=BODY_BYTES, help="default: %(default)s")
+    length.add_argument("--max-bytes", type=int, metavar="N", help=f"default: {BODY_BYTES}; with --raw, all")
     length.add_argument("--full", action="store_true", help="the whole body, however long")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--raw", action="store_true", help="the whole mail, as the server holds it")
@@ -135,7 +135,8 @@ def run_read(box: Mailbox, args: argparse.Namespace) -> Result | None:
     if box.dial().is_alive():  # the server is far away, so this costs nothing
         fetching.warm_up()
     if args.raw:
-        return _raw(*reading.raw(box, args.uid, folder=args.folder, mark_read=args.mark_read), args.json)
+        options = {name: getattr(args, name) for name in ("folder", "max_bytes", "mark_read")}
+        return _raw(*reading.raw(box, args.uid, **options), args.json)
     names = ("folder", "max_bytes", "full", "headers_only", "html", "mark_read")
     mail = reading.read(box, args.uid, **{name: getattr(args, name) for name in names})
     every = [

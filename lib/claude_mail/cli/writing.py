@@ -6,6 +6,7 @@ import sys
 from claude_mail.cli.agents import add_folder, open_mailbox
 from claude_mail.cli.output import Result
 from claude_mail.errors import UsageError
+from claude_mail.logs import log
 from claude_mail.mailbox import sending
 from claude_mail.mailbox.letters import MAX_BODY, Message
 from claude_mail.mailbox.session import Data
@@ -19,8 +20,9 @@ def add_send(parser: argparse.ArgumentParser) -> None:
 
 
 def add_draft(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipient", nargs="?", metavar="TO", help=_RECIPIENTS)
-    parser.add_argument("title", nargs="?", metavar="SUBJECT")
+    # With nargs="?", argparse would refuse an option between the two.
+    parser.add_argument("recipient", metavar="TO", help=_RECIPIENTS).required = False
+    parser.add_argument("title", metavar="SUBJECT", help="or give --to and --subject").required = False
     parser.add_argument("--reply", type=int, metavar="UID", help="as an answer to this mail of --folder")
     _add_message(parser)
 
@@ -64,6 +66,8 @@ def _message(args: argparse.Namespace, draft: bool = False) -> Message:
         if not sys.stdin or sys.stdin.isatty():
             raise UsageError("give the body on stdin, or with --body or --body-file")
         body = sys.stdin.buffer.read(4 * MAX_BODY + 4).decode("utf-8-sig", "replace")
+        if "\ufffd" in body:  # a stray byte in a log must not cost the whole report
+            log.warning("some of the body is not UTF-8, and became \ufffd")
     rest = {name: getattr(args, name) for name in ("cc", "bcc", "attach", "markdown", "reply", "folder")}
     return Message(to, subject or "", body or "", file, **rest)
 

@@ -97,7 +97,10 @@ def _criteria(query: Query, repo: str) -> Criteria:
     for name, term in (("SUBJECT", query.subject), ("FROM", query.sender), ("TEXT", query.text)):
         if len(term) > MAX_TERM:
             raise UsageError(f"search for at most {MAX_TERM} characters")
-        criteria += key(name, term) if term.strip() else []
+        if name == "TEXT" and not term.isascii():  # some servers match TEXT against the encoded subject
+            criteria += any_of([key("SUBJECT", term), key(name, term)])
+        elif term.strip():
+            criteria += key(name, term)
     if repo:
         criteria += any_of([key("SUBJECT", f"[{repo}]"), key(f"HEADER {repository.HEADER}", repo)])
     return criteria

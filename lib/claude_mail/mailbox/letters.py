@@ -65,11 +65,7 @@ class Prepared(NamedTuple):
 def prepare(box: Mailbox, message: Message, draft: bool = False) -> Prepared:
     settings = box.settings
     letter = Letter(settings.mail_from, recipients(settings, message.to), " ".join(message.subject.split()))
-    text = (
-        files.load(box, message.body_file).decode("utf-8-sig", "replace")
-        if message.body_file
-        else message.body
-    )
+    text = _body(box, message)
     if len(text) > MAX_BODY or len(letter.subject) > MAX_SUBJECT:
         raise UsageError(f"a subject takes {MAX_SUBJECT} characters and a body {MAX_BODY:,}: attach the rest")
     if repo := repository.name():
@@ -101,6 +97,17 @@ def prepare(box: Mailbox, message: Message, draft: bool = False) -> Prepared:
     html = _html(*parts) if message.markdown and len(text) <= MAX_MARKDOWN else ""
     letter = letter._replace(text="\n\n".join(filter(None, parts)), html=html)
     return Prepared(letter, prepared.bcc, for_owner_alone)
+
+
+def _body(box: Mailbox, message: Message) -> str:
+    """Without a build log's colour codes, which a mail client would show as litter."""
+    text = message.body
+    if message.body_file:
+        try:
+            text = files.load(box, message.body_file).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise UsageError(f"{message.body_file} is not UTF-8: save it as that, or attach it") from None
+    return re.sub(r"\x1b(?:\[[0-?]*[@-~]|\(B)", "", text)
 
 
 def recipients(settings: Settings, given: Sequence[str]) -> list[str]:

@@ -18,27 +18,33 @@ def read(
     box: Mailbox,
     uid: int,
     folder: str = "",
-    max_bytes: int = BODY_BYTES,
+    max_bytes: int | None = None,
     full: bool = False,
     headers_only: bool = False,
     html: bool = False,
     mark_read: bool = False,
 ) -> Data:
     box.require(not html, _PLAIN_ONLY)
-    if max_bytes < 1:
-        raise UsageError("--max-bytes must be 1 or more")
+    _check_length(max_bytes)
     view = one(box, uid, folder)
     result = view.summary | ({"body": REDACTED} if view.withheld else _headers(view))
     if not view.withheld and not headers_only:
         reading = view.reading
         if html and not reading.html:
             raise Problem(f"mail {uid} has no HTML part: leave out --html")
-        result |= view.excerpt(reading.html if html else reading.text, None if full else max_bytes)
+        result |= view.excerpt(
+            reading.html if html else reading.text, None if full else max_bytes or BODY_BYTES
+        )
         result |= {"attachments": _attachments(view), "mime_tree": reading.tree}
     if mark_read:
         sorting.set_flags(box, [uid], view.folder, add=[SEEN])
         result["unread"] = False
     return result
+
+
+def _check_length(max_bytes: int | None) -> None:
+    if max_bytes is not None and max_bytes < 1:
+        raise UsageError("--max-bytes must be 1 or more")
 
 
 def _headers(view: View) -> Data:
@@ -51,15 +57,20 @@ def _headers(view: View) -> Data:
 
 
 @operation("read --raw")
-def raw(box: Mailbox, uid: int, folder: str = "", mark_read: bool = False) -> tuple[Data, bytes]:
+def raw(
+    box: Mailbox, uid: int, folder: str = "", max_bytes: int | None = None, mark_read: bool = False
+) -> tuple[Data, bytes]:
     """The mail's summary, and its bytes as the server holds them."""
     box.require(False, _PLAIN_ONLY)
+    _check_length(max_bytes)
     view = one(box, uid, folder)
     if not view.stored.whole:
         raise Problem(f"mail {uid} is too large to fetch: open it in a mail client")
     if mark_read:
         sorting.set_flags(box, [uid], view.folder, add=[SEEN])
-    return view.summary, view.stored.raw
+    data = view.stored.raw[:max_bytes]
+    unread = view.summary["unread"] and not mark_read
+    return view.summary | {"unread": unread, "truncated": len(data) < len(view.stored.raw)}, data
 
 
 @operation("attachments")

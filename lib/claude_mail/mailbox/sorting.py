@@ -9,7 +9,7 @@ from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN
 from claude_mail.mailbox.fetching import check_uids
 from claude_mail.mailbox.finding import is_within
-from claude_mail.mailbox.session import Data, Mailbox, operation
+from claude_mail.mailbox.session import USES, Data, Mailbox, operation
 
 FLAGGED = "\\Flagged"
 _OUR_TAGS = r"(?i)\$?claude-?mail"
@@ -35,6 +35,7 @@ def mark(
 def tag(
     box: Mailbox, uids: Sequence[int], folder: str = "", add: Sequence[str] = (), remove: Sequence[str] = ()
 ) -> Data:
+    add, remove = ([name.strip() for text in tags for name in text.split(",")] for tags in (add, remove))
     if not add and not remove:
         raise UsageError("give a tag to --add or to --remove")
     for name in (*add, *remove):
@@ -73,9 +74,11 @@ def move(box: Mailbox, uids: Sequence[int], to: str, folder: str = "") -> Data:
     names = [name for name, _ in box.imap.folders()]
     found = [name for name in names if name == wanted] or [n for n in names if n.lower() == wanted.lower()]
     box.require(not _is_trash(box, wanted), "an agent may not move mail to Trash")
-    if not found:
+    if not found and wanted.title() not in USES:
         raise Problem(f"there is no folder {to!r}: see `claude-mail folders`")
-    return _move(box, uids, box.folder(folder), found[0])
+    return _move(
+        box, uids, box.folder(folder), found[0] if found else box.special(wanted.title(), create=True)
+    )
 
 
 @operation("archive")

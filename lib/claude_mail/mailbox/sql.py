@@ -47,7 +47,11 @@ def _run(query: str, mails: list[Data]) -> Data:
             cure = f"write one SELECT over mail({COLUMNS}) that ends in {MAX_SECONDS} s"
             raise UsageError(f"the query failed ({error}): {cure}") from None
         columns = [column[0] for column in cursor.description or ()]
-    values = [
-        [value.hex() if isinstance(value, bytes) else value for value in row] for row in found[:MAX_ROWS]
-    ]
+    values = [list(map(_for_json, row)) for row in found[:MAX_ROWS]]
     return {"columns": columns, "rows": values, "truncated": len(found) > MAX_ROWS}
+
+
+def _for_json(value: object) -> object:
+    if isinstance(value, bytes):
+        return value.hex()
+    return str(value) if value in (float("inf"), float("-inf")) else value

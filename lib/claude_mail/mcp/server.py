@@ -1,6 +1,7 @@
 """The MCP server. Every caller is an agent, and every failure is a tool result that names its cure."""
 
 import json
+import re
 import threading
 from typing import Any
 
@@ -19,8 +20,10 @@ from claude_mail.errors import Problem, UsageError
 from claude_mail.mailbox import people
 from claude_mail.mailbox.caller import agent_label
 from claude_mail.mailbox.session import Data, Mailbox
-from claude_mail.mcp.tools import INSTRUCTIONS, TOOLS
+from claude_mail.mcp.tools import INSTRUCTIONS, LEFT_OUT, TOOLS
 from claude_mail.text import one_line
+
+_SYNONYMS = {"uid": "uids", "query": "text", "tags": "add", "sender": "from"}
 
 
 class Conversation:
@@ -64,21 +67,40 @@ class Conversation:
 
 
 def _checked(box: Mailbox, name: str, arguments: Data) -> Data:
-    """Models write null for what they leave out, and one recipient without its list."""
-    fault = "there is no such tool"
+    fault = LEFT_OUT.get(name.replace("_", "-"), "there is no such tool")
     if tool := TOOLS.get(name):
-        lists = {key for key, schema in tool.properties.items() if schema["type"] == "array"}
-        given = {key: value for key, value in arguments.items() if value is not None}
-        given |= {
-            key: [value] for key, value in given.items() if key in lists and not isinstance(value, list)
-        }
-        # The draft in which 3.0 is no integer.
-        if not (error := best_match(Draft4Validator(tool.schema).iter_errors(given))):
+        given = _as_meant(arguments, tool.properties)
+        if unknown := next((key for key in given if key not in tool.properties), None):
+            fault = LEFT_OUT.get(
+                unknown, f"it takes {', '.join(tool.properties) or 'nothing'}, not {unknown!r}"
+            )
+        elif error := best_match(Draft4Validator(tool.schema).iter_errors(given)):  # where 3.0 is no integer
+            fault = f"{'.'.join(map(str, error.path))} {error.message}".strip()
+        else:
             return given
-        fault = f"{'.'.join(map(str, error.path))} {error.message}".strip()
     detail = one_line(box.shown(f"{name}: {fault}"))
     box.audit("tool refused", detail)
     raise UsageError(detail)
+
+
+def _as_meant(arguments: Data, properties: Data) -> Data:
+    """Models write null or false for what they leave out, and carry a name over from another tool."""
+    given = {}
+    for key, value in arguments.items():
+        name = key if key in properties else _SYNONYMS.get(key, key.replace("-", "_"))
+        if name in properties and (name == key or name not in arguments):
+            given[name] = _typed(value, properties[name])
+        elif value is not False:
+            given[key] = value
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _typed(value: Any, schema: Data) -> Any:
+    """They also quote a number, and give one item without its list."""
+    if schema["type"] == "array" and value is not None:
+        return [_typed(item, schema["items"]) for item in (value if isinstance(value, list) else [value])]
+    quoted = schema["type"] == "integer" and isinstance(value, str) and re.fullmatch("[0-9]{1,10}", value)
+    return int(value) if quoted else value
 
 
 def serve(identity: places.Identity) -> None:

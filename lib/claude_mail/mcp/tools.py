@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from claude_mail.errors import UsageError
 from claude_mail.mailbox import finding, people, reading, sending, sorting, sql
 from claude_mail.mailbox.letters import Message
 from claude_mail.mailbox.session import Data, Mailbox, operation
@@ -16,6 +17,15 @@ INSTRUCTIONS = (
     "`send` mails the owner, who can simply reply. For anyone else, `draft`, or `send_preview` and then "
     "`send_draft`. UIDs belong to a folder. If a tool is refused, tell the user why."
 )
+
+# Commands and options that are no tool's, each with what to tell an agent that asks for it.
+LEFT_OUT = {
+    "delete": "an agent may not delete mail",
+    "save-attachment": "no tool writes a file: that is the command `claude-mail save-attachment`",
+    "mark_read": "this tool changes nothing: call `mark` with read=true",
+    "raw": "an agent gets plain text only",
+    "html": "an agent gets plain text only",
+}
 
 
 class Tool(NamedTuple):
@@ -41,8 +51,18 @@ def _query(sought: Callable[[Mailbox, finding.Query], Any]) -> Callable[..., Any
     return lambda box, **given: sought(box, finding.Query(sender=given.pop("from", ""), **given))
 
 
-def _message(written: Callable[[Mailbox, Message], Any]) -> Callable[..., Any]:
-    return lambda box, **given: written(box, Message(**given))
+def _message(written: Callable[..., Any], usual: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """`usual` are the recipients of a new mail that names none."""
+
+    def call(box: Mailbox, **given: Any) -> Any:
+        if ("body" in given) == ("body_file" in given):
+            raise UsageError("give either body or body_file")
+        token = {"token": given.pop("token")} if "token" in given else {}
+        reply = given.pop("uid", given.pop("reply", None))
+        to = given.pop("to", ()) or (usual if reply is None else ())
+        return written(box, Message(to, reply=reply, **given), **token)
+
+    return call
 
 
 @operation("status")
@@ -64,27 +84,28 @@ _FOLDER = _each("string", "folder")
 _UID = _each("integer", "uid") | _FOLDER
 _UIDS = _each("integer[]", "uids") | _FOLDER
 _FILTERS = _each("string", "text", "from", "subject", "since", "before") | _each("boolean", "unread")
-_FILTERS |= _each("integer", "limit", "offset") | _FOLDER
-_CONTENT = _each("string", "body") | _each("string[]", "attach")
-_MESSAGE = _each("string[]", "to", "cc", "bcc") | _each("string", "subject") | _CONTENT
-_MESSAGE |= _each("integer", "reply") | _FOLDER
+_FILTERS |= _each("integer", "limit", "offset") | _each("boolean", "all_repos") | _FOLDER
+_CONTENT = _each("string[]", "to", "cc", "bcc") | _each("string", "subject", "body", "body_file")
+_CONTENT |= _each("string[]", "attach") | _each("boolean", "markdown")
+_MESSAGE = _CONTENT | _each("integer", "reply") | _FOLDER
+_TOKEN = _each("string", "token")
 _WRITING = "Recipients are contacts' names or addresses; `reply` is the UID of a mail to answer."
 
 # fmt: off
 TOOLS = {
     "list": Tool(
         "The newest mail. Days are YYYY-MM-DD.",
-        _query(finding.list_mail), _FILTERS | _each("boolean", "all_repos"), read_only=True),
+        _query(finding.list_mail), _FILTERS, read_only=True),
     "search": Tool(
         "Find mail; `text` is one phrase, in headers or body.",
         _query(finding.search), _FILTERS, read_only=True),
     "read": Tool(
-        "One mail as plain text. It stays unread.",
+        "One mail as plain text. It stays unread until you `mark` it.",
         reading.read, _UID | _each("integer", "max_bytes") | _each("boolean", "full", "headers_only"),
         ("uid",), read_only=True),
     "thread": Tool("A mail's conversation, oldest first.", finding.thread, _UID, ("uid",), read_only=True),
     "attachments": Tool("The names of a mail's files.", reading.attachments, _UID, ("uid",), read_only=True),
-    "folders": Tool("The folders.", finding.folders, {}, read_only=True),
+    "folders": Tool("The folders.", finding.folders, _FOLDER, read_only=True),
     "stats": Tool("Counts of mail.", finding.stats, _FOLDER, read_only=True),
     "sql": Tool(
         f"One SQLite SELECT over mail({sql.COLUMNS}).",
@@ -96,22 +117,19 @@ TOOLS = {
     "move": Tool("Move mail to a folder.", sorting.move, _UIDS | _each("string", "to"), ("uids", "to")),
     "archive": Tool("Move mail to Archive.", sorting.archive, _UIDS, ("uids",)),
     "draft": Tool(
-        f"Save a draft for a person to send. {_WRITING}", _message(sending.draft), _MESSAGE, ("body",)),
+        f"Save a draft for a person to send. {_WRITING}", _message(sending.draft), _MESSAGE),
     "send": Tool(
         "Mail the owner, in Markdown. Anyone else takes a token from send_preview.",
-        lambda box, to=("owner",), token="", **given: sending.send(box, Message(to, **given), token=token),
-        _MESSAGE | _each("string", "token"), ("subject", "body"), sends=True),
+        _message(sending.send, ("owner",)), _MESSAGE | _TOKEN, sends=True),
     "reply": Tool(
-        "Answer a mail from the owner.",
-        lambda box, uid, **given: sending.send(box, Message(reply=uid, **given)),
-        _UID | _CONTENT, ("uid", "body"), sends=True),
+        "Answer a mail. Anyone but the owner takes a token from send_preview.",
+        _message(sending.send), _UID | _CONTENT | _TOKEN, ("uid",), sends=True),
     "send_preview": Tool(
         f"Show a mail to others and get its one-time token. {_WRITING}",
-        _message(sending.preview), _MESSAGE, ("body",), read_only=True),
+        _message(sending.preview, ("owner",)), _MESSAGE, read_only=True),
     "send_draft": Tool(
         "Send the mail that send_preview showed.",
-        lambda box, token: sending.send_previewed(box, token),
-        _each("string", "token"), ("token",), sends=True),
+        sending.send_previewed, _TOKEN, ("token",), sends=True),
     "contacts": Tool(
         "Look up contacts. r: you may read their mail; w: write to them.",
         people.contacts, _each("string", "text"), read_only=True),
