@@ -6,7 +6,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "lib" / "claude_mail"
-LAYERS = "cli mcp service demo poll mailbox workers gate mail templates journal config logs text errors"
+LAYERS = (
+    "cli mcp service demo poll mailbox workers gate mail templates memory journal config logs text errors"
+)
 
 
 def imports(file):

@@ -322,9 +322,9 @@ def test_the_gate_imports_only_what_the_mail_needs():
     script = """if True:
         import sys
         from claude_mail.gate.locks import Gate
-        assert not {"dkim", "dnslib", "authres", "gnupg", "hashlib"} & set(sys.modules)
+        assert not {"dkim", "dnslib", "authres", "hashlib"} & set(sys.modules)
         Gate.warm_up(None)
-        assert "dkim" in sys.modules and not {"dns", "nacl.signing", "gnupg"} & set(sys.modules)
+        assert "dkim" in sys.modules and not {"dns", "nacl.signing"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
 

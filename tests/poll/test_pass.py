@@ -231,6 +231,7 @@ def test_a_reaction_starts_nothing(world):
     world.ask(quoting(first, "[like] Ana Ruiz reacted to your message:"), reply_to=first)
     poll(world)
     assert len(agent.runs(world)) == len(world.sent) == 1 and world.unseen() == []
+    assert "Ignored" not in text(answer(world, first, "Second"))
 
 
 def test_a_copy_that_the_provider_filed_is_not_filed_again(world):
@@ -257,6 +258,11 @@ def test_check_shows_each_lock_and_changes_nothing(world):
     ]
     assert verdicts == [(1, "pass"), (2, "ignore")]
     assert unseen(world) == [1, 2] and not world.state_dir.exists()
+
+
+def test_check_knows_that_only_one_of_two_copies_will_run(world):
+    world.deliver(world.ask("Twice"))
+    assert [mail["lock"] for mail in json.loads(world.run("check", "--json").stdout)] == ["", "replay"]
 
 
 def test_poll_reports_as_json(world):

@@ -111,7 +111,8 @@ def run(words: list[str], options: SimpleNamespace) -> int:
     if add := getattr(module, f"add_{name.replace('-', '_')}", None):
         add(parser)
     add_shared(parser)
-    parser.parse_args(rest, args)
+    # Lets `mark 1 --flag 2` through, but cannot be used with subcommands.
+    (parser.parse_args if parser._subparsers else parser.parse_intermixed_args)(rest, args)
     logs.to_stderr(verbose=args.verbose, quiet=args.quiet)
     if args.verbose and name != "demo":
         identity = identity_of(args)

@@ -72,16 +72,11 @@ def run_check(args: Namespace) -> Result:
 
 def _as_seen(settings: "Settings", mail: "Checked") -> "Checked":
     """An agent reads only proven mail from contacts with r. A lock's reason can quote the header too."""
-    from claude_mail.mailbox.caller import agent_label
-    from claude_mail.service.history import WITHHELD
+    from claude_mail.service.history import WITHHELD, may_read
 
     verdict = mail.verdict
     proven = verdict.trust.level in ("verified", "trusted")
-    if (
-        not agent_label()
-        or settings.agent_read == "all"
-        or (proven and settings.contacts.may(mail.sender, "r"))
-    ):
+    if may_read(settings, mail.sender if proven else ""):
         return mail
     verdict = verdict._replace(
         reason=WITHHELD,

@@ -100,7 +100,8 @@ class Settings:
 
     @cached_property
     def imap(self) -> Server:
-        usual = self.address.partition("@")[0] if self.provider.name == "icloud" else self.address
+        at_icloud = providers.by_address(self.address).name == self.provider.name == "icloud"
+        usual = self.address.partition("@")[0] if at_icloud else self.address
         return self._server("IMAP", self.provider.imap, self.values.text("MAIL_USER", usual), self._login())
 
     @cached_property

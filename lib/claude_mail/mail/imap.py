@@ -112,7 +112,7 @@ class Imap:
         except (OSError, exceptions.IMAPClientAbortError, exceptions.ProtocolError) as error:
             raise network.explain(self.server, error) from None
         except exceptions.IMAPClientError as error:
-            raise refusal(f"{self.server} refused: {one_line(str(error), 200)}") from None
+            raise refusal(f"{self.server} refused: {_said(error)[:200]}") from None
 
     def _start_tls(self) -> None:
         try:
@@ -132,7 +132,7 @@ class Imap:
             else:
                 client.plain_login(server.user, credential)
         except exceptions.LoginError as error:
-            said = one_line(str(error).replace(credential, "[hidden]"), 200)
+            said = _said(error).replace(credential, "[hidden]")[:200]
             if re.search(r"(?i)UNAVAILABLE|INUSE|socket error|too many", said):
                 raise Unreachable(f"{server} cannot log us in now: {said}") from None
             offers = ""
@@ -274,6 +274,11 @@ class Imap:
             return False
         finally:
             sock.settimeout(network.TIMEOUT)
+
+
+def _said(error: Exception) -> str:
+    """imaplib puts the repr of the server's bytes in its message."""
+    return one_line(re.sub(r"""\[?\bb(['"])(.*)\1\]?""", r"\2", str(error)), 2000)
 
 
 def batches(uids: Sequence[int]) -> Iterator[Sequence[int]]:

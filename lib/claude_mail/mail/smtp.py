@@ -76,7 +76,8 @@ class Smtp:
                 self._expect(server, (error.smtp_code, error.smtp_error))
             except OSError as error:
                 self.close()
-                raise network.explain(server, error) from None
+                cause = one_line(str(error), 200)
+                raise Unreachable(f"{server} hung up ({cause}): the mail may have been sent") from None
             return server
 
     def _start(self, sender: str, recipients: Sequence[str], servers: Sequence[Server]) -> Server:

@@ -10,6 +10,7 @@ from claude_mail.mail.imap import SEEN
 from claude_mail.mailbox.fetching import check_uids
 from claude_mail.mailbox.finding import is_within
 from claude_mail.mailbox.session import USES, Data, Mailbox, operation
+from claude_mail.memory import Memory
 
 FLAGGED = "\\Flagged"
 _OUR_TAGS = r"(?i)\$?claude-?mail"
@@ -131,32 +132,12 @@ def _require_no_request(box: Mailbox, uids: Sequence[int]) -> None:
         return
     from claude_mail.gate.locks import Gate
 
-    gate = Gate(box.settings, _Threads(box))
+    gate = Gate(box.settings, Memory(box.journal))
     for envelope in box.imap.envelopes(uids):
         waiting = gate.screen(Head(envelope.header)) is None
         box.require(
             not waiting, f"mail {envelope.uid} is a request for the poller, so an agent must leave it"
         )
-
-
-class _Threads:
-    """As much of the gate's memory as tells which desk a mail is for."""
-
-    def __init__(self, box: Mailbox) -> None:
-        self._box = box
-
-    def seen(self, digests: Iterable[str]) -> bool:
-        return False
-
-    def ours(self, message_id: str) -> bool:
-        return False
-
-    def desk_of(self, sender: str, message_ids: Iterable[str]) -> str | None:
-        sql = (
-            "SELECT desk FROM message_ids m JOIN threads ON id = thread WHERE message_id = ? AND m.sender = ?"
-        )
-        desks = (self._box.journal.value(sql, message_id, sender) for message_id in message_ids)
-        return next((desk for desk in desks if desk is not None), None)
 
 
 def _folded(flags: Iterable[str]) -> set[str]:

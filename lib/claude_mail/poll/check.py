@@ -1,6 +1,6 @@
 """What a pass would make of each unseen mail. Nothing changes, in the mailbox or on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from claude_mail.gate.verdict import Verdict
 from claude_mail.journal import Journal
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Envelope, Imap
+from claude_mail.memory import Memory
 from claude_mail.poll.intake import fetched, judge
-from claude_mail.poll.memory import Memory
 
 MAX_SHOWN = 200
 
@@ -27,14 +27,19 @@ class Checked(NamedTuple):
 def check(settings: Settings) -> list[Checked]:
     """The newest MAX_SHOWN unseen mails, oldest first."""
     settings.require_locks()
-    with Imap(settings.imap) as imap, _gate(settings) as gate:
+    passed: set[str] = set()
+    with Imap(settings.imap) as imap, _gate(settings, passed) as gate:
         imap.open(settings.folder, readonly=True)
         envelopes = list(imap.envelopes(imap.unseen()[-MAX_SHOWN:]))
-        return [_checked(settings, gate, envelope, raw) for envelope, raw in fetched(imap, envelopes)]
+        mails = []
+        for envelope, raw in fetched(imap, envelopes):
+            mails.append(_checked(settings, gate, envelope, raw))
+            passed.update(mails[-1].verdict.digests)
+        return mails
 
 
 def verdict_of(settings: Settings, imap: Imap, envelope: Envelope) -> Verdict:
-    with _gate(settings) as gate:
+    with _gate(settings, set()) as gate:
         for _, raw in fetched(imap, [envelope]):
             return _checked(settings, gate, envelope, raw).verdict
     raise Problem(f"the server gave no content for mail {envelope.uid}")
@@ -48,6 +53,12 @@ def _checked(settings: Settings, gate: Gate, envelope: Envelope, raw: bytes) -> 
 
 
 @contextmanager
-def _gate(settings: Settings) -> Iterator[Gate]:
+def _gate(settings: Settings, passed: set[str]) -> Iterator[Gate]:
+    """`passed` stands for what a pass would have recorded by now."""
+
+    class DryMemory(Memory):
+        def seen(self, digests: Sequence[str]) -> bool:
+            return not passed.isdisjoint(digests) or super().seen(digests)
+
     with Journal(settings, create=False) as journal:
-        yield Gate(settings, Memory(journal))
+        yield Gate(settings, DryMemory(journal))

@@ -9,8 +9,8 @@ from claude_mail.journal import IN_HAND
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN, Envelope, FetchRefused, Imap, batches
 from claude_mail.mail.reading import MAX_MAIL_BYTES
+from claude_mail.memory import Memory
 from claude_mail.poll import marks
-from claude_mail.poll.memory import Memory
 from claude_mail.poll.office import Office
 from claude_mail.poll.record import describe, record
 from claude_mail.poll.retries import GATING

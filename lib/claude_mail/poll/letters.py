@@ -11,6 +11,7 @@ from claude_mail.mail.answer import Answer, HeldItem, compose_answer
 from claude_mail.mail.compose import Composed, Letter, reply_subject
 from claude_mail.poll import lists
 from claude_mail.poll.office import Office
+from claude_mail.poll.record import REACTION
 from claude_mail.poll.request import Request
 from claude_mail.text import count, printable
 from claude_mail.workers.job import Action
@@ -129,8 +130,11 @@ def _last_of_asker(request: Request) -> Request:
 
 def _ignored_line(request: Request) -> tuple[tuple[str, ...], int]:
     journal, sender = request.journal, request.thread["sender"]
-    sql = "SELECT id, lock FROM events WHERE kind = 'ignored' AND sender = ? AND id > ? ORDER BY id"
-    rows = journal.rows(sql, sender, journal.fact(f"told of ignored: {sender}") or 0)
+    sql = "SELECT id, lock FROM events WHERE kind = 'ignored' AND sender = ? AND id > ?"
+    sql += " AND detail != ? ORDER BY id"  # a thumbs-up was never meant to be answered
+    rows = journal.rows(
+        sql, sender, journal.fact(f"told of ignored: {sender}") or 0, f"automatic: {REACTION}"
+    )
     if not rows:
         return (), 0
     locks = ", ".join(f"{lock} ({n})" for lock, n in Counter(row["lock"] for row in rows).most_common())

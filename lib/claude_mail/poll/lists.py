@@ -11,7 +11,7 @@ from claude_mail.gate.verdict import Verdict
 from claude_mail.journal import Journal, Row, marks
 from claude_mail.mail.headers import Head
 from claude_mail.mail.words import CODE, Word
-from claude_mail.poll.memory import Memory
+from claude_mail.memory import Memory
 from claude_mail.workers.job import Action
 
 if TYPE_CHECKING:

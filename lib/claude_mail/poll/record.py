@@ -12,13 +12,14 @@ from claude_mail.journal import Row
 from claude_mail.mail import reading, words
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Envelope
+from claude_mail.memory import MAX_REFERENCES, Memory
 from claude_mail.poll import lists, marks
-from claude_mail.poll.memory import MAX_REFERENCES, Memory
 from claude_mail.poll.office import Office
 from claude_mail.poll.request import Mail, files_of, marker_of
 from claude_mail.text import count
 
 MAX_PROMPT = 300_000  # characters; a longer text reaches the agent as a file
+REACTION = "a reaction or a read receipt"
 MAX_ECHOES = 3
 ECHO_WITHIN = 60  # seconds from our answer
 SHORTEST_ECHO = 30  # characters: a person may well write "go on" many times
@@ -31,7 +32,7 @@ def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdic
     assert verdict.desk
     found, unreadable = _read(envelope, verdict.content)
     if found and found.reaction:
-        return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason="a reaction or a read receipt")
+        return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=REACTION)
     whole, topic = found.text if found else "", _topic(settings, verdict.subject)
 
     thread = Memory(journal).thread_of(sender, head.references)

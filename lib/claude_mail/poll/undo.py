@@ -34,7 +34,7 @@ def numbered(settings: Settings, journal: Journal, number: int | None) -> Reques
     if found is None:
         raise Problem(
             f"request {number} is not a finished run that changed files"
-            if number
+            if number is not None
             else "no run has changed a file"
         )
     return Request(settings, journal, found)
@@ -50,5 +50,6 @@ def put_back(target: Request) -> "Undone":
     undone = Store(target.settings, target.desk.workspace).undo(spans)
     with target.journal.transaction():
         target.tell_session(f"The file changes of an earlier turn were undone, without you:\n{undone.text}")
-        target.note("undo", f"request {target.id}: {undone.text}")
+        put = f"{len(undone.restored) + len(undone.removed)} put back, {len(undone.left_alone)} left alone"
+        target.note("undo", f"request {target.id}: {put}")
     return undone

@@ -75,7 +75,7 @@ def overview(journal: Journal) -> status.Overview:
     seen, settings = status.overview(journal), journal.settings
 
     def shown(text: str, address: str) -> str:
-        return text if _may_read(settings, address) else WITHHELD
+        return text if may_read(settings, address) else WITHHELD
 
     return seen._replace(
         running=[task._replace(subject=shown(task.subject, task.sender)) for task in seen.running],
@@ -91,7 +91,7 @@ def overview(journal: Journal) -> status.Overview:
 def _as_seen(settings: Settings, event: Event) -> Event:
     """A reason and its evidence can quote the mail's header, so they are withheld with the subject."""
     unproven = event.kind in ("ignored", "left", "deferred") and not event.trust.startswith("verified")
-    if _may_read(settings, "" if unproven else event.sender) or not (
+    if may_read(settings, "" if unproven else event.sender) or not (
         event.sender or event.subject or event.lock
     ):
         return event
@@ -101,5 +101,6 @@ def _as_seen(settings: Settings, event: Event) -> Event:
     )
 
 
-def _may_read(settings: Settings, address: str) -> bool:
+def may_read(settings: Settings, address: str) -> bool:
+    """`address` is a proven sender's, or empty."""
     return not agent_label() or settings.agent_read == "all" or settings.contacts.may(address, "r")

@@ -17,7 +17,7 @@ from typing import Any
 from claude_mail.errors import Problem
 from claude_mail.logs import log
 from claude_mail.text import duration, one_line
-from claude_mail.workers import codex_config, process
+from claude_mail.workers import caches, codex_config, process
 from claude_mail.workers.job import Ending, Job, Outcome, Supervisor
 from claude_mail.workers.reach import Reach, inside
 
@@ -104,6 +104,7 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
         for line in child.lines():
             with suppress(ValueError, LookupError, TypeError):  # newer versions may say new things
                 turn.hear(json.loads(line))
+    caches.prune(reach.cache)
     ending, text = turn.ending(child)
     return Outcome(
         ending,
