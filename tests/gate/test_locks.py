@@ -1,5 +1,6 @@
 """Genuine and forged mail, signed with real keys: no wrong pass and no wrong fail."""
 
+import re
 import subprocess
 import sys
 
@@ -24,6 +25,11 @@ HABITS = {
 }
 MULTIPART = "This is a multi-part message in MIME format.\r\n--b\r\n\r\nIs it green?\r\n--b--\r\n"
 GOOD_STAMP = b"Authentication-Results: mx.google.com; dmarc=pass header.from=example.com\r\n"
+
+
+def without_times(value):
+    """Parallel workers read the clock at different moments, and must agree on every test's name."""
+    return re.sub(r"\d{10}", "time", str(value))
 
 
 @pytest.mark.parametrize("slept", [0, 40 * DAY])
@@ -75,7 +81,7 @@ def test_mail_as_people_send_it_passes(keeper, fields):
         {"h": "from:to:subject", "t": NOW},
         {"key": "; t=s; h=sha1:sha256"},
     ],
-    ids=str,
+    ids=without_times,
 )
 def test_every_kind_of_good_signature_passes(keeper, tags):
     raw = keeper.sign(mail("two  spaces \r\n\r\n\r\n"), **tags)
@@ -133,7 +139,7 @@ def test_a_pasted_log_with_a_huge_run_of_spaces_passes(keeper):
         ({"date": NOW - 4 * DAY}, "age"),
         ({"date": NOW + 2 * HOUR}, "age"),
     ],
-    ids=str,
+    ids=without_times,
 )
 def test_a_good_signature_opens_no_other_lock(keeper, fields, lock):
     assert keeper.outcome(keeper.sign(mail(**fields))) == f"ignore {lock}"
@@ -160,7 +166,7 @@ def test_a_good_signature_opens_no_other_lock(keeper, fields, lock):
         ({"x": NOW - 2 * HOUR}, "had expired"),
         ({"i": "@evil.example"}, "malformed"),
     ],
-    ids=str,
+    ids=without_times,
 )
 def test_a_signature_that_proves_too_little_is_refused_with_its_cause(keeper, tags, cause):
     verdict = keeper.judge(keeper.sign(mail(), **tags))
