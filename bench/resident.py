@@ -15,12 +15,12 @@ from support.waiting import until
 
 def latency(delay: float = 0) -> Iterator[Row]:
     """From the IDLE notice, as it passes a proxy, to the reply's 250. TLS is off, to see both."""
-    notices: list[float] = []
+    notices: dict[int, float] = {}
     replies: list[float] = []
 
     def on_imap(chunk: bytes) -> bytes:
-        if b" EXISTS" in chunk and len(notices) == len(replies) and waiting:
-            notices.append(time.perf_counter())
+        if b" EXISTS" in chunk:
+            notices.setdefault(number, time.perf_counter())
         return chunk
 
     def on_smtp(chunk: bytes) -> bytes:
@@ -28,7 +28,7 @@ def latency(delay: float = 0) -> Iterator[Row]:
             replies.append(time.perf_counter())
         return chunk
 
-    waiting = False
+    number = 0
     with (
         mailbox(tls="none") as world,
         Proxy(world.imap.port, delay, rewrite=on_imap) as imap,
@@ -36,13 +36,12 @@ def latency(delay: float = 0) -> Iterator[Row]:
     ):
         world.configure(IMAP_PORT=imap.port, SMTP_PORT=smtp.port)
         world.start("watch", "--quiet")
-        for number in range(1, 16):
+        while number < 15:
             time.sleep(1)
-            waiting = True
+            number += 1
             world.ask(f"Task {number}")
             until(lambda number=number: len(replies) == number)
-            waiting = False
-    took = statistics.median(reply - notice for notice, reply in zip(notices, replies, strict=True)) * 1000
+    took = statistics.median(reply - notices[n] for n, reply in enumerate(replies, 1)) * 1000
     yield Row("`watch`: IDLE notice to sent reply", f"{took:.0f} ms", "", "")
 
 

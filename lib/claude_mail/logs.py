@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 FILE_NAME = "claude-mail.log"
@@ -24,18 +25,18 @@ def to_file(state_dir: Path) -> None:
         log.addHandler(_LogFile(state_dir / FILE_NAME))
 
 
-class _LogFile(logging.Handler):
-    """Loads `logging.handlers` at the first line: most passes have nothing to say."""
+class _LogFile(logging.FileHandler):
+    """Not RotatingFileHandler, whose module loads pickle and queue for other handlers' sake."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(logging.INFO)
-        self._path = path
-        self._file: logging.Handler | None = None
+        super().__init__(path, encoding="utf-8", delay=True)
+        self.setLevel(logging.INFO)
+        self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._file is None:
-            from logging.handlers import RotatingFileHandler
-
-            self._file = RotatingFileHandler(os.fspath(self._path), "a", MAX_BYTES, 1, "utf-8", delay=True)
-            self._file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-        self._file.emit(record)
+        with suppress(OSError):
+            super().emit(record)
+            if self.stream and self.stream.tell() > MAX_BYTES:
+                self.stream.close()
+                self.stream = None
+                os.replace(self.baseFilename, f"{self.baseFilename}.1")

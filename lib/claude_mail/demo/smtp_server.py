@@ -70,6 +70,12 @@ class SmtpServer(Listener):
         await server.challenge_auth('{"status":"401"}')  # Gmail's way of refusing a token
         return AuthResult(success=False, handled=False)
 
+    async def handle_EHLO(
+        self, _: SMTP, session: Session, __: Envelope, name: str, lines: list[str]
+    ) -> list[str]:
+        session.host_name = name
+        return [lines[0], "250-PIPELINING", *lines[1:]]  # as every provider's server does
+
     async def handle_RCPT(self, _: SMTP, session: Session, envelope: Envelope, to: str, __: object) -> str:
         if not session.authenticated:
             return "530 5.7.0 Authentication required"

@@ -4,10 +4,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from imapclient import exceptions
-
 from claude_mail.errors import Problem, Unreachable
 from claude_mail.mail.imap import Imap, batches
+from claude_mail.mail.imapclient_lean import exceptions
 
 DELETED = "\\Deleted"
 T = TypeVar("T")

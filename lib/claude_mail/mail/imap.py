@@ -1,6 +1,5 @@
 """One IMAP connection, by UID. Fetching never sets a flag, and every failure is a `Problem`."""
 
-import imaplib
 import re
 import select
 import socket
@@ -9,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from imapclient import IMAPClient, exceptions
-
 from claude_mail.config.servers import Server
 from claude_mail.errors import LoginRefused, Problem, SettingsError, Unreachable
 from claude_mail.mail import network
+from claude_mail.mail.imapclient_lean import Client, exceptions
 from claude_mail.text import one_line
 
 SEEN = "\\Seen"
@@ -41,32 +39,6 @@ class Envelope(NamedTuple):
     flags: tuple[str, ...]
 
 
-class _Protocol(imaplib.IMAP4):
-    """imaplib over our own socket, without its opening CAPABILITY: logging in needs no such round trip."""
-
-    def __init__(self, host: str, line: socket.socket) -> None:
-        self._line = line
-        super().__init__(host)  # the name that STARTTLS checks
-
-    def _create_socket(self, timeout: float | None) -> socket.socket:
-        return self._line
-
-    def _get_capabilities(self) -> None:
-        self.untagged_responses.pop("CAPABILITY", None)  # the greeting's would pass for the session's
-        self.capabilities = ("IMAP4REV1", "STARTTLS")  # a server that lacks STARTTLS says so when asked
-
-
-class _Client(IMAPClient):  # type: ignore[misc]
-    def __init__(self, server: Server, line: socket.socket) -> None:
-        self._line = line
-        super().__init__(server.host, server.port, ssl=server.tls == "tls")
-        self.normalise_times = False
-        self._imap.debug = 0  # or it formats every line, mails included, for a log that nobody reads
-
-    def _create_IMAP4(self) -> imaplib.IMAP4:
-        return _Protocol(self.host, self._line)
-
-
 class Imap:
     def __init__(self, server: Server, line: socket.socket | None = None) -> None:
         self.server = server
@@ -78,7 +50,7 @@ class Imap:
         self._folders: list[tuple[str, tuple[str, ...]]] | None = None
         credential = server.credential()
         with self.talking():
-            self.client: Any = _Client(server, line or network.connect(server))
+            self.client: Any = Client(server, line or network.connect(server))
         try:
             with self.talking():
                 if server.tls == "starttls":

@@ -4,6 +4,7 @@ import os
 import socket
 import ssl
 from functools import cache
+from typing import Any
 
 from claude_mail.config.servers import Server
 from claude_mail.errors import Problem, SettingsError, Unreachable
@@ -29,13 +30,10 @@ def connect(server: Server) -> socket.socket:
     """With TLS on, unless the server starts without."""
     context = None if server.tls == "none" else tls_context(server.ca_file)
     try:
-        line = socket.create_connection((server.host, server.port), CONNECT_TIMEOUT)
+        host: Any = server.host.encode("ascii" if server.host.isascii() else "idna")  # text would load idna
+        line = socket.create_connection((host, server.port), CONNECT_TIMEOUT)
         line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or some servers stall 40 ms a command
-        return (
-            context.wrap_socket(line, server_hostname=server.host)
-            if context and server.tls == "tls"
-            else line
-        )
+        return context.wrap_socket(line, server_hostname=host) if context and server.tls == "tls" else line
     except (OSError, UnicodeError) as error:
         raise explain(server, error) from None
 

@@ -137,9 +137,10 @@ def is_delimiter(line: str) -> bool:
 def is_device_line(line: str) -> bool:
     """Such as "Sent from my iPhone", and nothing more."""
     text = _plain(line).lower()
-    return (
-        len(text) < 150 and bool(re.fullmatch(_DEVICE, text)) and not re.search(f"{_TURNS}|{_HEDGES}", text)
-    )
+    names = [*_PRODUCT.replace("\\", "").split("|"), "手机", "邮箱", "on the go"]
+    if len(text) >= 150 or not any(name in text for name in names):  # the pattern takes 10 ms to compile
+        return False
+    return bool(re.fullmatch(_DEVICE, text)) and not re.search(f"{_TURNS}|{_HEDGES}", text)
 
 
 def is_afterthought(line: str) -> bool:

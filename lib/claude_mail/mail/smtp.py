@@ -84,9 +84,12 @@ class Smtp:
         kept = self._open is not None
         server, client = self.connect(servers)
         try:
-            self._expect(server, client.mail(sender))
-            for recipient in recipients:
-                self._expect(server, client.rcpt(recipient))
+            commands = [f"MAIL FROM:<{sender}>", *(f"RCPT TO:<{recipient}>" for recipient in recipients)]
+            for group in [commands] if client.has_extn("pipelining") else [[c] for c in commands]:
+                for command in group:
+                    client.putcmd(command)
+                for _ in group:
+                    self._expect(server, client.getreply())
         except (OSError, Unreachable) as error:
             self.close()
             if kept:  # servers drop a connection that has been quiet

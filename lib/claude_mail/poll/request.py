@@ -1,7 +1,6 @@
 """A recorded request: its rows in the journal, and its folders."""
 
 import json
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from claude_mail.config.desks import Desk
 from claude_mail.config.settings import Settings
 from claude_mail.journal import Journal
 from claude_mail.text import printable
+from claude_mail.workers.job import session_id
 
 
 class Mail(NamedTuple):
@@ -77,7 +77,7 @@ class Request:
         """That of an earlier attempt, else the thread's, else one that follows from the mail alone."""
         marker = marker_of(self.settings, self.row["key"])
         started = marker.read_text().strip() if marker.exists() else ""
-        return started or self.thread["session"] or str(uuid.UUID(self.row["key"], version=4))
+        return started or self.thread["session"] or session_id(self.row["key"])
 
 
 def scratch_of(settings: Settings, key: str) -> Path:

@@ -1,6 +1,5 @@
 """One turn of a thread's session: the first, a resumed one, or one in a session that had to be rebuilt."""
 
-import uuid
 from collections.abc import Sequence
 
 from claude_mail.poll import prompts
@@ -8,7 +7,7 @@ from claude_mail.poll.request import marker_of
 from claude_mail.poll.run import Run
 from claude_mail.text import one_line
 from claude_mail.workers import dispatch
-from claude_mail.workers.job import Action, Ending, Job, Outcome
+from claude_mail.workers.job import Action, Ending, Job, Outcome, session_id
 
 MAX_NEWS = 20_000  # characters of a pipeline's output
 _NOT_AGAIN = (
@@ -47,7 +46,7 @@ def take_turn(run: Run, prompt: str, text: str = "", grants: Sequence[Action] = 
             return Outcome(Ending.FAILED, _NOT_AGAIN)
         if request.thread["session"]:
             run.notes.append("This thread's session was gone, so a new one was given the thread so far.")
-        outcome = _work(run, job._replace(session=str(uuid.uuid4()), resume=False), with_history=True)
+        outcome = _work(run, job._replace(session=session_id(), resume=False), with_history=True)
     return outcome
 
 

@@ -1,5 +1,6 @@
 """What passes between the pass and a worker."""
 
+import os
 import threading
 from enum import StrEnum
 from pathlib import Path
@@ -42,6 +43,12 @@ class Job(NamedTuple):
     @property
     def by_owner(self) -> bool:
         return self.sender == self.settings.owner
+
+
+def session_id(digits: str = "") -> str:
+    """A version 4 UUID, random or of 32 given hex digits. The uuid module takes 3 ms to load."""
+    digits = digits or os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
 class Ending(StrEnum):

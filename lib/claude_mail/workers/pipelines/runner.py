@@ -3,12 +3,11 @@
 A later attempt walks the same plan, and takes from `Progress` what came of each stage that had started.
 """
 
-import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from claude_mail.text import count, duration
-from claude_mail.workers.job import Action, Ending, Job, Outcome, Supervisor
+from claude_mail.workers.job import Action, Ending, Job, Outcome, Supervisor, session_id
 from claude_mail.workers.pipelines import program
 from claude_mail.workers.pipelines.plan import Plan, Step
 from claude_mail.workers.pipelines.progress import Progress
@@ -97,7 +96,7 @@ class Runner:
     ) -> dict[str, Any]:
         if limit <= 0:
             raise _Stop(f"{title} was not started: the pipeline timed out.")
-        session = paused or str(uuid.uuid4())
+        session = paused or session_id()
         job = self._job._replace(session=session, resume=bool(paused), timeout=limit)
         self._progress.save({key: {"state": "started"}}, sync=True)
         if step.command.run:
