@@ -7,12 +7,13 @@ import sys
 from collections.abc import Iterator
 from email import message_from_bytes, policy
 from functools import partial
+from itertools import accumulate
 
 from rig import INSTALLED, ROOT, TOOLS, Cost, Row, World, mailbox, peer_environ, run, set_agent, side_by_side
 
 from support.dovecot import ordinary_mails
 
-ROUNDS = 15
+ROUNDS = 21
 FLOOR = """
 import imaplib, os, ssl
 env = os.environ
@@ -54,7 +55,7 @@ def empty(delay: float = 0) -> Iterator[Row]:
             "floor": partial(run, [sys.executable, "-c", FLOOR], peer_environ(world)),
         }
         costs = side_by_side(contenders, ROUNDS)
-    node, floor, ours = costs["node"], costs["floor"], costs["installed"]
+    node, bare, ours = costs["node"], costs["floor"], costs["installed"]
     for name in ("installed", "run.sh"):
         yield Row(
             f"Empty pass, {name}",
@@ -65,9 +66,30 @@ def empty(delay: float = 0) -> Iterator[Row]:
     yield Row(
         "Empty pass",
         f"{ours.ms:.0f} ms",
-        f"Bare imaplib: {floor.ms:.0f} ms",
-        f"{ours.ms / floor.ms:.2f}x the floor",
+        f"Bare imaplib: {bare.ms:.0f} ms",
+        f"{ours.ms / bare.ms:.2f}x the floor",
     )
+
+
+def floor(delay: float = 0) -> Iterator[Row]:
+    """What a pass pays before any work of its own: each row adds to the one above."""
+    steps = {
+        "Python alone": "pass",
+        "+ ssl, imaplib": "import ssl, imaplib",
+        "+ imapclient": "import claude_mail.mail.imapclient_lean",
+        "+ dotenv, sqlite3": "import dotenv, sqlite3, json",
+        "+ the empty pass's own modules": "import claude_mail.poll.loop, claude_mail.mail.imap",
+        "+ all that one mail needs": "import claude_mail.poll.shift, claude_mail.poll.serve as s;"
+        "import smtplib, dnslib, claude_mail.gate.signatures as g; g.library(); s.dispatch.warm_up()",
+        "+ markdown-it": "import markdown_it",
+    }
+    start, end = "import gc, os; gc.disable()", "os._exit(0)"
+    programs = zip(steps, accumulate(steps.values(), "{};{}".format), strict=True)
+    contenders = {
+        name: partial(run, [sys.executable, "-c", f"{start};{code};{end}"], {}) for name, code in programs
+    }
+    for name, cost in side_by_side(contenders, ROUNDS).items():
+        yield Row(f"Start-up: {name}", f"{cost.ms:.0f} ms, {cost.mb:.1f} MB", "", "")
 
 
 def full_mailbox(delay: float = 0) -> Iterator[Row]:

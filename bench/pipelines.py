@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from rig import INSTALLED, Cost, Row, World, compile_bytecode, mailbox, run, side_by_side
+from rig import INSTALLED, Cost, Row, World, mailbox, run, side_by_side
 
 from support.gpg import Keyring
 
@@ -69,9 +69,3 @@ def growth(delay: float = 0) -> Iterator[Row]:
         yield Row(
             work, f"{cost.ms:.0f} ms", f"Three on 27 KB: {small.ms:.0f} ms", f"{cost.ms / small.ms:.1f}x"
         )
-
-
-if __name__ == "__main__":
-    compile_bytecode()
-    for row in (*three_programs(), *growth()):
-        print(" | ".join(row))

@@ -1,4 +1,4 @@
-"""The mailbox tools beside himalaya and mcp-email-server. Alone: `python bench/tools.py`.
+"""The mailbox tools beside himalaya and mcp-email-server.
 
 Both peers are installed into .tools/, himalaya by micromamba. Every answer is checked, so that a
 fast failure cannot win.
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from rig import INSTALLED, TOOLS, Cost, Row, World, compile_bytecode, mailbox, side_by_side
+from rig import INSTALLED, TOOLS, Cost, Row, World, mailbox, side_by_side
 
 from support.dovecot import ordinary_mails
 from support.faces import mcp_client, mcp_face
@@ -118,14 +118,3 @@ def _race(work: str, against: str, calls: Sequence[Callable[[], object]], expect
     costs = side_by_side({"ours": partial(timed, calls[0]), "theirs": partial(timed, calls[1])}, ROUNDS)
     ours, theirs = costs["ours"].ms, costs["theirs"].ms
     return Row(work, f"{ours:.0f} ms", f"{against}: {theirs:.0f} ms", f"{theirs / ours:.2f}x the speed")
-
-
-def rows() -> Iterator[Row]:
-    for measure in (beside_himalaya, beside_mcp_peer, large_folder):
-        yield from measure()
-
-
-if __name__ == "__main__":
-    compile_bytecode()
-    for row in rows():
-        print(" | ".join(row), flush=True)
