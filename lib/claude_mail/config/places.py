@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,14 @@ def config_home() -> Path:
 def state_home() -> Path:
     """XDG_STATE_HOME is left aside: a scheduler would not see it, and would keep a second journal."""
     return Path.home() / ("Library/Application Support" if sys.platform == "darwin" else ".local/state")
+
+
+def hidden_in(home: Path) -> list[Path]:
+    """Where other programs keep their secrets, so no agent may look. Any may be a link, or missing."""
+    names = []
+    with suppress(OSError):
+        names = [name for name in os.listdir(home) if name.startswith(".")]
+    return [home / name for name in (*names, "Library")]
 
 
 def env_file_of(name: str) -> Path:

@@ -147,6 +147,12 @@ class Settings:
         paths += [secret.file for secret in self.secrets.values() if secret.file]
         return tuple(dict.fromkeys(item.resolve() for item in paths))
 
+    @property
+    def login_folders(self) -> list[Path]:
+        """Those of claude, codex and gpg, where the owner has moved them from their usual hidden places."""
+        named = map(self.values.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME"))
+        return [Path(folder) for folder in named if folder]
+
     def desk(self, name: str) -> Desk | None:
         return next((desk for desk in self.desks if desk.name == name), None)
 

@@ -5,6 +5,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from claude_mail.config import places
 from claude_mail.errors import Problem
 from claude_mail.mailbox.session import Mailbox
 
@@ -61,7 +62,12 @@ def _require_open_to_agents(box: Mailbox, path: Path) -> None:
     if not box.agent:
         return
     home, real = Path.home(), Path(os.path.realpath(path))
-    closed = [*box.settings.private_paths, *home.glob(".*"), home / "Library", Path("/proc")]
+    closed = [
+        *box.settings.private_paths,
+        *box.settings.login_folders,
+        *places.hidden_in(home),
+        Path("/proc"),
+    ]
     line = [real, *real.parents]
     hidden = any(step.name.startswith(".") for step in line if step == real or step.parent == home.resolve())
     private = set(line) & set(closed) or _inodes(line) & _inodes(closed)

@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.workers import process
 from claude_mail.workers.job import Job
@@ -182,10 +183,8 @@ class Reach:
 
     def _hidden_in_home(self) -> list[str]:
         """With the targets of links, as dotfile managers make them."""
-        entries = []
-        with suppress(OSError):
-            entries = [e for e in os.scandir(self.home) if e.name[0] == "." or e.name == "Library"]
-        paths = (real(entry.path) if entry.is_symlink() else entry.path for entry in entries)
+        found = filter(os.path.lexists, places.hidden_in(Path(self.home)))
+        paths = (real(path) if os.path.islink(path) else str(path) for path in found)
         return [path for path in paths if not inside(self.home, path)]
 
 
@@ -201,7 +200,7 @@ def _subfolders(folder: str) -> list[str]:
 def _private(settings: Settings, home: str) -> list[str]:
     paths = [*map(str, settings.private_paths), f"{home}/.claude", f"{home}/.claude.json"]
     paths += [str(_CHECKOUT / ".env")] * (_CHECKOUT / ".env").exists()  # perhaps another identity's
-    paths += filter(None, map(settings.values.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME")))
+    paths += map(str, settings.login_folders)
     with suppress(OSError):  # an editor's backup of the settings holds the same secrets
         name = settings.identity.env_file.name
         copies = (name + "~", name + ".bak", name + ".old", name + ".orig", name + ".swp", f".{name}.swp")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
+from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.text import count
 from claude_mail.workers import process, shell
@@ -67,7 +68,7 @@ class _Repository:
         self._env = process.environment(settings) | _INERT
         self._workspace, self._private = workspace, [*settings.private_paths]
         if inside(real(home := Path.home()), workspace):
-            self._private += (Path(real(path)) for path in (*home.glob(".*"), home / "Library"))
+            self._private += (Path(real(path)) for path in places.hidden_in(home))
 
     def describe(self, push: tuple[str, ...]) -> list[str]:
         hooks = self._git("rev-parse", "--path-format=absolute", "--git-path", "hooks")

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.workers.checkpoints import snapshot
 from claude_mail.workers.checkpoints.git import Git, GitFailed, NoCheckpoint
@@ -163,11 +164,9 @@ def _load(folder: Path, name: str) -> Snapshot:
 def _logins(settings: Settings) -> list[Path]:
     """Where other programs keep secrets, which a diff must not mail. No run may change these either."""
     home = Path.home().resolve()
-    links = [home / "Library"]
-    with suppress(OSError):  # dotfile managers keep the real files elsewhere
-        links += [path for path in home.glob(".*") if path.is_symlink()]
-    named = filter(None, map(settings.values.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME")))
-    targets = (Path(os.path.realpath(path)) for path in (*links, *map(Path, named)))
+    # HIDDEN stands for the dotted names, but dotfile managers keep the real files elsewhere.
+    others = [path for path in places.hidden_in(home) if os.path.islink(path) or path.name[0] != "."]
+    targets = (Path(os.path.realpath(path)) for path in (*others, *settings.login_folders))
     return [home / HIDDEN, *(path for path in targets if not home.is_relative_to(path))]
 
 
