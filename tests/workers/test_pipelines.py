@@ -279,6 +279,23 @@ def test_an_unattended_plan_runs_once_on_the_mails_text(rig, commands):
     assert commands.log.read_text() == "Keep this\n"
 
 
+def test_a_new_plan_takes_nothing_from_one_that_a_go_released(rig, commands):
+    commands.add(upper=f"{UPPER}\nunattended: true")
+    answers(rig, "```pipeline\nlog\nold\n```")
+    [action] = run(rig, "Keep this").held
+    dispatch.carry_out(action, rig.job(), rig.supervisor)
+    answers(rig, "```pipeline\nupper\nnew\n```")
+    outcome = run(rig, "", again=True, resume=True)  # the pass was killed before the agent's next turn
+    assert (outcome.text, outcome.notes) == ("NEW", ())
+
+
+def test_a_plan_that_a_go_released_gives_its_cost(rig, commands):
+    commands.add(ask="prompt: Say something.")
+    answers(rig, "```pipeline\nask | log\n```")
+    [action] = run(rig, "Keep this").held
+    assert dispatch.carry_out(action, rig.job(), rig.supervisor).output.endswith("cost $0.25 more.")
+
+
 def test_a_plan_is_held_whole_and_sealed(rig, commands):
     commands.add(outer="pipeline: [log]\nunattended: true")  # which does not speak for its programs
     answers(rig, "````pipeline\n/run outer\n  one\n```\ntwo\n````")

@@ -63,6 +63,7 @@ def work(job: Job, supervisor: Supervisor, ask: Callable[[Job, Supervisor, str],
     except Problem as problem:
         return _joined(said, worker.refusal(Problem(f"the plan is refused, as {problem}"), supervisor))
     remembered = {key: getattr(said, key) for key in ("text", "session", "session_cost", "resume_command")}
+    progress = Progress(job.scratch, False)  # it may hold the stages of a plan that a go released
     progress.save({"plan": {"line": typed, "input": text, "said": remembered}})
     return _joined(said, worker.execute(typed, text, job, supervisor, progress, checked))
 
@@ -86,7 +87,7 @@ def carry_out(action: Action, job: Job, supervisor: Supervisor) -> "Done":
     except Problem as problem:
         return Done(False, worker.refusal(problem, supervisor).text)
     outcome = Runner(checked, job, supervisor, Progress(job.scratch, False)).run(action.input["input"])
-    return Done(outcome.ending is Ending.DONE, "\n".join([outcome.text.rstrip(), *outcome.notes]))
+    return Done(outcome.ending is Ending.DONE, "\n".join([outcome.text.rstrip(), *_notes(outcome)]))
 
 
 def _offer(settings: Settings) -> str:
@@ -136,14 +137,17 @@ def _described(checked: Plan, text: str) -> dict[str, Any]:
 
 def _joined(said: Outcome, ran: Outcome) -> Outcome:
     """The session and its cost stay the thread's own."""
-    extra = (
-        () if ran.session_cost is None else (f"The plan's agent stages cost ${ran.session_cost:.2f} more.",)
-    )
     return said._replace(
         ending=ran.ending,
         text="\n\n".join(filter(None, (said.text, ran.text))),
         seconds=said.seconds + ran.seconds,
         held=(*said.held, *ran.held),
-        notes=(*said.notes, *ran.notes, *extra),
+        notes=(*said.notes, *_notes(ran)),
         resets_at=ran.resets_at,
     )
+
+
+def _notes(ran: Outcome) -> tuple[str, ...]:
+    if ran.session_cost is None:
+        return ran.notes
+    return (*ran.notes, f"The plan's agent stages cost ${ran.session_cost:.2f} more.")
