@@ -14,7 +14,7 @@ import pytest
 from claude_mail.poll import marks
 from support import stand_in as agent
 from support.commands import Commands, ring  # noqa: F401
-from support.gpg import needs_gpg
+from support.gpg import Keyring, needs_gpg
 from support.mock_api import MockApi, bash
 from support.talk import alive, answer, exchange, poll, sql, text
 from support.waiting import until
@@ -234,6 +234,47 @@ def test_signing_at_a_terminal(world, commands):
     terminal = pexpect.spawn(sys.executable, words, env=world.environ())
     assert b"Signed new (new.yaml): runs ['cat']" in terminal.read()
     assert terminal.wait() == 0
+
+
+@pytest.mark.skipif(not shutil.which("pinentry-curses"), reason="pinentry-curses is not installed")
+def test_signing_with_a_passphrase(world, monkeypatch):
+    with Keyring() as locked:
+        (locked.home / "gpg-agent.conf").write_text(f"pinentry-program {shutil.which('pinentry-curses')}")
+        locked.run("--passphrase", "open sesame", "--quick-gen-key", "owner@example.org", "ed25519", "sign")
+        locked.owner = locked.run("-K", "--with-colons").decode().partition("fpr:")[2].split(":")[8]
+        commands = Commands(world, locked, monkeypatch)
+        commands.write("new", "run: [cat]")
+        unasked = world.run("commands", "sign", "new")
+        assert unasked.returncode == 1 and "sign in a terminal" in unasked.stderr
+        words = ["-m", "claude_mail", "commands", "sign", "new"]
+        terminal = pexpect.spawn(sys.executable, words, env=world.environ() | {"TERM": "xterm"})
+        terminal.expect("Passphrase:")
+        terminal.send("open sesame\r")
+        assert b"Signed new" in terminal.read() and terminal.wait() == 0
+        shutil.rmtree(locked.home / "private-keys-v1.d")
+        assert text(exchange(world, "/run new\nhello")).startswith("hello")
+
+
+@pytest.mark.parametrize(
+    ("source", "warning"),
+    [
+        ("pipeline: [new]", "new > new"),
+        ("pipeline: [wrods]", "`wrods` is not a command"),
+        ("pipeline: [words n=1]", "has no argument 'n'"),
+        ("run: [sh, backup.sh]", "backup.sh is not in"),
+        ("run: [./backup]", "./backup is not in"),
+        ("run: [cat, '|', wc]", "no shell reads |"),
+        ("run: [sort, '>', /dev/null]", "no shell reads >"),
+        ("pipeline: [words, later]", ""),
+        ("run: [python3, later.py, example.org]", ""),
+    ],
+)
+def test_sign_warns_of_what_will_not_work(world, commands, source, warning):
+    commands.write("new", source)
+    commands.write("later", "run: [cat]")
+    (commands.folder / "later.py").touch()
+    done = world.run("commands", "sign", "new", "later")
+    assert done.returncode == 0 and warning in done.stderr and bool(done.stderr) == bool(warning)
 
 
 def test_an_agent_may_look_but_not_sign_or_run(world, commands):

@@ -2,8 +2,9 @@
 
 import argparse
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from claude_mail.cli.output import Result, paint, table
@@ -19,6 +20,7 @@ from claude_mail.workers.pipelines.command import Command
 from claude_mail.workers.pipelines.shelf import Shelf, Signed
 
 MAX_INPUT = 50_000_000
+_SCRIPT = r"\./[\w./-]+|\w[\w./-]*\.(sh|py|js|pl|rb)"
 
 
 class Entry(NamedTuple):
@@ -100,10 +102,26 @@ def _sign(settings: Settings, shelf: Shelf, names: Sequence[str]) -> Result:
         shelf.sign(command, files)
         signed.append({"name": command.name, "files": sorted(files), "key": settings.owner_pgp_key})
         lines.append(visible(f"Signed {command.name} ({', '.join(sorted(files))}): {_meaning(command)}"))
-        for word in command.run:
-            if any(os.path.expanduser(word).startswith(f"{desk.workspace}/") for desk in settings.desks):
-                log.warning("agents can write %s: %s must take it as data, never as code", word, command.name)
+    shelf = Shelf(settings)  # with the new signatures, since one of these may call another
+    for command, files in drafts:
+        for doubt in _doubts(settings, shelf, command, files):
+            log.warning("%s: %s", command.name, doubt)
     return Result(signed, "\n".join(lines))
+
+
+def _doubts(settings: Settings, shelf: Shelf, command: Command, files: Container[str]) -> Iterator[str]:
+    """Better heard at the keyboard than in a reply. None is a refusal, since each could be meant."""
+    try:
+        plan.check_command(shelf, command.name)
+    except Problem as problem:
+        yield f"it cannot run yet: {problem}"
+    for word in command.run:
+        if any(os.path.expanduser(word).startswith(f"{desk.workspace}/") for desk in settings.desks):
+            yield f"agents can write {word}: take it as data, never as code"
+        elif word in ("|", ">", ">>", "<", "&&", "||", "2>&1"):
+            yield f"no shell reads {word}, so it is a plain argument: use a pipeline or a script"
+        elif re.fullmatch(_SCRIPT, word) and os.path.normpath(word) not in files:
+            yield f"{word} is not in {shelf.folder}: if it is a script, put it there and sign again"
 
 
 def _meaning(command: Command) -> str:

@@ -73,7 +73,8 @@ def sign(data: bytes, fingerprint: str) -> bytes:
     if done.returncode:
         complaints = re.findall(r"(?m)^gpg: (.*)", done.stderr.decode(errors="replace"))
         cause = complaints[-1] if complaints else "no reason given"
-        raise Problem(f"gpg cannot sign with {fingerprint} ({cause}): see `gpg --list-secret-keys`")
+        cure = "see `gpg --list-secret-keys`; if the key has a passphrase, sign in a terminal, with pinentry"
+        raise Problem(f"gpg cannot sign with {fingerprint} ({cause}): {cure}")
     return done.stdout
 
 
