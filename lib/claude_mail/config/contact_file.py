@@ -2,15 +2,14 @@
 
 import fcntl
 import os
-import shutil
-import tempfile
+import stat
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.items import Table
 
-from claude_mail.config import values
+from claude_mail.config import atomic, values
 from claude_mail.config.contacts import Contact, Contacts
 from claude_mail.config.envfile import read_text
 
@@ -26,7 +25,12 @@ def put(path: Path, address: str, contact: Contact | None) -> None:
         fcntl.flock(folder, fcntl.LOCK_EX)  # or one of two edits at once would be lost
         known = Contacts(path, ()).get(address)
         if contact != known:
-            _replace(path, _edited(read_text(path) if path.exists() else "", known, contact))
+            text, mode = (
+                (read_text(path), stat.S_IMODE(path.stat().st_mode)) if path.exists() else ("", 0o600)
+            )
+            edited = _edited(text, known, contact).encode()
+            # A file that does not load would stop every pass.
+            atomic.write(path, edited, mode, durable=True, check=lambda draft: Contacts(draft, ()))
     finally:
         os.close(folder)
 
@@ -64,19 +68,3 @@ def _cut_last_comments(entry: object) -> str:
     while isinstance(entry, Table) and entry.value.body[-1][0] is None:
         comments = entry.value.body.pop()[1].as_string() + comments
     return comments
-
-
-def _replace(path: Path, text: str) -> None:
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    draft = Path(name)
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        Contacts(draft, ())  # a file that does not load would stop every pass
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,15 +1,13 @@
 """Changing the settings file. Comments, order and other settings stay, and any value reads back as given."""
 
 import io
-import os
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from claude_mail.config import envfile
+from claude_mail.config import atomic, envfile
 from claude_mail.errors import SettingsError
 
 _HEADING = "# claude-mail's settings. Keep this file private: it opens the mailbox and this machine.\n"
@@ -28,15 +26,7 @@ def update(path: Path, changes: Mapping[str, str | None]) -> None:
     path = path.resolve()
     text = _edit(envfile.read_text(path) if path.exists() else _HEADING, changes)
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(prefix=".env.", dir=path.parent)
-    try:
-        with open(handle, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(handle)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    atomic.write(path, text.encode(), durable=True)
 
 
 def _edit(text: str, changes: Mapping[str, str | None]) -> str:

@@ -85,12 +85,12 @@ def _slotted(value: object, strings: list[str]) -> object:
 
 
 def _keep(file: Path, form: str) -> None:
-    """Whole or not at all. A cache that cannot be written only costs time."""
-    draft = file.with_suffix(f".{os.urandom(4).hex()}")
+    """A cache that cannot be written only costs time."""
+    from claude_mail.config import atomic
+
     with suppress(OSError):
         file.parent.mkdir(mode=0o700, exist_ok=True)
-        draft.write_text(form, "utf-8")
-        draft.replace(file)
+        atomic.write(file, form.encode())
 
 
 @lru_cache(maxsize=8)

@@ -94,8 +94,8 @@ def _our_command(settings: Settings) -> str:
 
 
 def _write_script(file: Path, line: str) -> None:
+    """An earlier command may still be reading it."""
+    from claude_mail.config import atomic
+
     file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    draft = file.with_suffix(".new")  # an earlier command may be reading it
-    draft.write_bytes(os.fsencode(f"#!/bin/sh\n{line}\n"))
-    draft.chmod(0o700)
-    draft.replace(file)
+    atomic.write(file, os.fsencode(f"#!/bin/sh\n{line}\n"), 0o700)

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from claude_mail.config import atomic
 from claude_mail.errors import Problem
 from claude_mail.logs import log
 from claude_mail.text import duration, one_line
@@ -192,8 +193,7 @@ class _Turn:
         match event:
             case {"type": "thread.started", "thread_id": str(name)} if re.fullmatch(r"\w[\w-]*", name):
                 self.session = name
-                (self._job.scratch / "session.new").write_text(name)
-                (self._job.scratch / "session.new").replace(self._job.scratch / "session")
+                atomic.write(self._job.scratch / "session", name.encode())
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self._answer = text.strip()
             case {"type": "item.started", "item": {"type": "command_execution", "command": str(command)}}:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from claude_mail.config import atomic
 from claude_mail.errors import Problem
 from claude_mail.text import one_line
 
@@ -56,8 +57,7 @@ class Git:
         shutil.rmtree(self.folder, ignore_errors=True)  # whatever a kill left of an earlier try
         attributes.parent.mkdir(parents=True)
         self.run("init", "--quiet", "--bare", "--template=")
-        attributes.with_suffix(".new").write_text(_ATTRIBUTES)
-        attributes.with_suffix(".new").replace(attributes)
+        atomic.write(attributes, _ATTRIBUTES.encode())
 
     def start(self, *args: str, tree: str = "", **variables: str) -> subprocess.Popen[bytes]:
         """`tree` is the folder to work on, if the command needs one."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from claude_mail.config import atomic
 from claude_mail.workers.checkpoints.git import Git, NoCheckpoint, split
 
 UNWATCHED = ""  # in `left_out`: build output, or ours. Nothing is said when it changes
@@ -34,8 +35,7 @@ class Snapshot(NamedTuple):
         return path not in self.left_out and not any(folder in self.left_out for folder in parents(path))
 
     def save(self, file: Path) -> None:
-        file.with_suffix(".new").write_text(json.dumps(self))
-        file.with_suffix(".new").replace(file)
+        atomic.write(file, json.dumps(self).encode())
 
 
 class Entry(NamedTuple):
