@@ -2,15 +2,10 @@
 
 import threading
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
 from claude_mail.cli.output import Result, paint, plain, progress, table
 from claude_mail.cli.parser import load_settings
 from claude_mail.text import one_line
-
-if TYPE_CHECKING:
-    from claude_mail.config.settings import Settings
-    from claude_mail.poll.check import Checked
 
 _FATES = {
     "PASS": ("will run", "green"),
@@ -42,13 +37,13 @@ def run_watch(args: Namespace) -> None:
 
 def run_check(args: Namespace) -> Result:
     from claude_mail.poll.check import MAX_SHOWN, check
-    from claude_mail.poll.record import describe
+    from claude_mail.service import history
 
     settings = load_settings(args)
     with progress(f"Reading {settings.address}"):
         mails = check(settings)
     data, blocks = [], []
-    for uid, sender, subject, verdict in (_as_seen(settings, mail) for mail in mails):
+    for uid, sender, subject, verdict in (history.checked(settings, mail) for mail in mails):
         fate, trust, desk = verdict.fate.name, verdict.trust, verdict.desk and verdict.desk.name
         about = {
             "uid": uid,
@@ -60,7 +55,7 @@ def run_check(args: Namespace) -> Result:
         why = {"lock": verdict.lock, "reason": verdict.reason, "checks": verdict.checks, "trust": trust}
         data.append(plain(about | why))
         rows = [("", _MARKS[check.ok], check.lock, check.detail) for check in verdict.checks]
-        rows.append(("", "", "trust", describe(trust)))
+        rows.append(("", "", "trust", trust.summary))
         title = f"{uid}  {paint(*_FATES[fate])}  {one_line(sender, 80)}  {one_line(subject, 80)}"
         blocks.append(f"{title}{f'  (desk {desk})' if desk else ''}\n{table(rows)}")
     if len(mails) == MAX_SHOWN:
@@ -68,22 +63,6 @@ def run_check(args: Namespace) -> Result:
     return Result(
         data, "\n\n".join(blocks) or f"Logged in as {settings.address}. No unseen mail in {settings.folder}."
     )
-
-
-def _as_seen(settings: "Settings", mail: "Checked") -> "Checked":
-    """An agent reads only proven mail from contacts with r. A lock's reason can quote the header too."""
-    from claude_mail.service.history import WITHHELD, may_read
-
-    verdict = mail.verdict
-    proven = verdict.trust.level in ("verified", "trusted")
-    if may_read(settings, mail.sender if proven else ""):
-        return mail
-    verdict = verdict._replace(
-        reason=WITHHELD,
-        checks=tuple(check._replace(detail=WITHHELD) for check in verdict.checks),
-        trust=verdict.trust._replace(evidence=WITHHELD, signer=""),
-    )
-    return mail._replace(sender=verdict.sender or WITHHELD, subject=WITHHELD, verdict=verdict)
 
 
 def add_undo(parser: ArgumentParser) -> None:

@@ -26,6 +26,15 @@ class Trust(NamedTuple):
     evidence: str = "not checked"
     signer: str = ""  # a key's fingerprint, a signing domain or the provider's id
 
+    @property
+    def shows_sender(self) -> bool:
+        """Enough for an agent to read the mail as that sender's. Giving orders takes `Proof.holds`."""
+        return self.level in ("verified", "trusted")
+
+    @property
+    def summary(self) -> str:
+        return f"{self.level}: {self.evidence}"
+
 
 class Verdict(NamedTuple):
     fate: Fate

@@ -14,9 +14,10 @@ from claude_mail.errors import Problem, UsageError
 from claude_mail.mail import folder as server
 from claude_mail.mail.folder import Criteria, any_of, key
 from claude_mail.mailbox import repository
+from claude_mail.mailbox.caller import reads_all
 from claude_mail.mailbox.fetching import newest, one, walk, whole
 from claude_mail.mailbox.session import PAGE, USES, Data, Mailbox, operation
-from claude_mail.mailbox.views import View, reads_all
+from claude_mail.mailbox.views import View
 
 MAX_LIMIT = 10_000
 MAX_TERM = 500
@@ -80,7 +81,8 @@ def find(box: Mailbox, folder: str, criteria: Criteria) -> list[int]:
 def from_readable(box: Mailbox) -> Criteria:
     """Saves fetching strangers' mail only to drop it. `View.withheld` still decides."""
     readable = [key("FROM", c.address) for c in box.settings.contacts if "r" in c.permissions]
-    return [] if reads_all(box) or not 0 < len(readable) <= MAX_SENDERS else any_of(readable)
+    narrows = not reads_all(box.settings, box.agent) and 0 < len(readable) <= MAX_SENDERS
+    return any_of(readable) if narrows else []
 
 
 def _sender(box: Mailbox, text: str) -> str:

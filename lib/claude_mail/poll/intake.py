@@ -12,7 +12,7 @@ from claude_mail.mail.reading import MAX_MAIL_BYTES
 from claude_mail.memory import Memory
 from claude_mail.poll import marks
 from claude_mail.poll.office import Office
-from claude_mail.poll.record import describe, record
+from claude_mail.poll.record import record
 from claude_mail.poll.retries import GATING
 
 FETCH_BYTES = 2_000_000  # of small mails in one round trip
@@ -108,7 +108,7 @@ class Intake:
                 subject=Head(envelope.header).subject,
                 uid=uid,
                 lock=verdict.lock,
-                trust=describe(verdict.trust),
+                trust=verdict.trust.summary,
             )
         return fate
 

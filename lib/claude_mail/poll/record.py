@@ -7,7 +7,7 @@ from pathlib import Path
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
-from claude_mail.gate.verdict import Fate, Trust, Verdict
+from claude_mail.gate.verdict import Fate, Verdict
 from claude_mail.journal import Row
 from claude_mail.mail import reading, words
 from claude_mail.mail.headers import Head
@@ -85,13 +85,9 @@ def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdic
         for digest in verdict.digests:
             journal.insert("seen", digest=digest, request=request, time=now)
         desk = f" at desk {thread['desk']}" if thread["desk"] else ""
-        detail, trust = f"request {request}{desk}", describe(verdict.trust)
+        detail, trust = f"request {request}{desk}", verdict.trust.summary
         journal.note("accepted", detail, sender=sender, subject=topic, uid=envelope.uid, trust=trust)
     return verdict
-
-
-def describe(trust: Trust) -> str:
-    return f"{trust.level}: {trust.evidence}"
 
 
 def _read(envelope: Envelope, content: bytes) -> tuple[reading.Reading | None, str]:

@@ -1,15 +1,17 @@
-"""The journal's events and overview, as much of them as the caller may see."""
+"""The journal's events and overview and `check`'s verdicts, as much of them as the caller may see."""
 
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from claude_mail.config.settings import Settings
 from claude_mail.journal import Journal, marks
-from claude_mail.mailbox.caller import agent_label
+from claude_mail.mailbox.caller import REDACTED, agent_label, may_read
 from claude_mail.poll import status
 
-WITHHELD = "[redacted]"
+if TYPE_CHECKING:
+    from claude_mail.poll.check import Checked
+
 _FOLLOW_EVERY = 0.3  # seconds
 
 
@@ -75,7 +77,7 @@ def overview(journal: Journal) -> status.Overview:
     seen, settings = status.overview(journal), journal.settings
 
     def shown(text: str, address: str) -> str:
-        return text if may_read(settings, address) else WITHHELD
+        return text if may_read(settings, agent_label(), address) else REDACTED
 
     return seen._replace(
         running=[task._replace(subject=shown(task.subject, task.sender)) for task in seen.running],
@@ -91,16 +93,23 @@ def overview(journal: Journal) -> status.Overview:
 def _as_seen(settings: Settings, event: Event) -> Event:
     """A reason and its evidence can quote the mail's header, so they are withheld with the subject."""
     unproven = event.kind in ("ignored", "left", "deferred") and not event.trust.startswith("verified")
-    if may_read(settings, "" if unproven else event.sender) or not (
-        event.sender or event.subject or event.lock
-    ):
+    about_mail = event.sender or event.subject or event.lock
+    if not about_mail or may_read(settings, agent_label(), "" if unproven else event.sender):
         return event
-    detail = f"{event.lock}: {WITHHELD}" if event.lock else WITHHELD
+    detail = f"{event.lock}: {REDACTED}" if event.lock else REDACTED
     return event._replace(
-        subject=event.subject and WITHHELD, detail=detail, trust=event.trust.partition(":")[0]
+        subject=event.subject and REDACTED, detail=detail, trust=event.trust.partition(":")[0]
     )
 
 
-def may_read(settings: Settings, address: str) -> bool:
-    """`address` is a proven sender's, or empty."""
-    return not agent_label() or settings.agent_read == "all" or settings.contacts.may(address, "r")
+def checked(settings: Settings, mail: "Checked") -> "Checked":
+    """A lock's reason can quote the header too."""
+    verdict = mail.verdict
+    if may_read(settings, agent_label(), mail.sender if verdict.trust.shows_sender else ""):
+        return mail
+    verdict = verdict._replace(
+        reason=REDACTED,
+        checks=tuple(check._replace(detail=REDACTED) for check in verdict.checks),
+        trust=verdict.trust._replace(evidence=REDACTED, signer=""),
+    )
+    return mail._replace(sender=verdict.sender or REDACTED, subject=REDACTED, verdict=verdict)
