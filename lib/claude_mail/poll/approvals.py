@@ -95,11 +95,8 @@ def carry_out(run: Run) -> Outcome:
         numbers = list(group)
         if granted:
             outcome = _grant(run, {number: actions[number] for number in numbers})
-            made = not outcome.unused_grants and outcome.ending in (
-                Ending.DONE,
-                Ending.OUTAGE,
-                Ending.LIMITED,
-            )
+            went_on = outcome.ending in (Ending.DONE, Ending.OUTAGE, Ending.LIMITED)
+            made = went_on and not outcome.unused_grants
             later = {number: actions[number] for number in due if number > numbers[-1]}
             if not (made and later) or _asked_again(run, later):
                 return outcome

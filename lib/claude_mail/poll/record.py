@@ -4,11 +4,12 @@ import json
 import re
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.gate.verdict import Fate, Verdict
-from claude_mail.journal import Row
+from claude_mail.journal import Journal, Row
 from claude_mail.mail import reading, words
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Envelope
@@ -20,82 +21,122 @@ from claude_mail.text import count
 
 MAX_PROMPT = 300_000  # characters; a longer text reaches the agent as a file
 REACTION = "a reaction or a read receipt"
+_ECHO = "the same words each time, and at once, look like a robot's: if yours, reword them"
 MAX_ECHOES = 3
 ECHO_WITHIN = 60  # seconds from our answer
 SHORTEST_ECHO = 30  # characters: a person may well write "go on" many times
 
 
+class _Route(NamedTuple):
+    """Where a mail belongs, and what of it counts there."""
+
+    thread: Row | None  # none: it starts one
+    text: str
+    attached: list[reading.Attachment]
+    word: str = ""
+    picks: tuple[int, ...] = ()
+    held_list: int | None = None
+
+
 def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdict) -> Verdict:
     """Returns the verdict, which reading the mail may have changed."""
-    settings, journal, now = office.settings, office.journal, time.time()
-    head, sender, key = Head(envelope.header), verdict.sender, verdict.digests[0][:32]
     assert verdict.desk
+    settings, head, key = office.settings, Head(envelope.header), _key(verdict)
     found, unreadable = _read(envelope, verdict.content)
     if found and found.reaction:
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=REACTION)
-    whole, topic = found.text if found else "", _topic(settings, verdict.subject)
 
-    thread = Memory(journal).thread_of(sender, head.references)
-    if thread and thread["desk"] != verdict.desk.name:  # that desk has been removed
-        thread = None
-    text = _newly_written(office, head, whole) if thread else whole
-    attached = found.attachments if found else []
-    if thread and not attached and _is_echo(office, thread, settings.redact(text), envelope.arrived):
-        reason = "the same words each time, and at once, look like a robot's: if yours, reword them"
-        return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=reason)
-    word = words.recognise(whole, topic, head.text("from")) if found and verdict.desk.kind == "work" else None
-    held_list = lists.tie(office, verdict, head, word, whole, thread) if word else None
+    route = _by_thread(office, verdict, head, found)
+    if _is_echo(office, route, envelope.arrived):
+        return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=_ECHO)
+    topic, takes_words = _topic(settings, verdict.subject), verdict.desk.kind == "work"
+    if found and takes_words and (word := words.recognise(found.text, topic, head.text("from"))):
+        route = _by_word(office, verdict, head, word, found.text, route)
+
+    folder = files_of(settings, route.thread["key"] if route.thread else key) / key
+    text, files = _save(settings, folder, settings.redact(route.text), route.attached)
+    mail = Mail(
+        subject=head.subject,
+        topic=topic,
+        text=text,
+        references=head.references[:1] + head.references[1:][-MAX_REFERENCES:],
+        in_reply_to=head.in_reply_to,
+        files=files,
+        unreadable=unreadable,
+        picks=route.picks,
+        held_list=route.held_list,
+        lost=marker_of(settings, key).exists() or marks.STARTED in envelope.flags,
+    )
+    _write(office.journal, verdict, route, mail, uidvalidity, envelope.uid, head.message_id)
+    return verdict
+
+
+def _key(verdict: Verdict) -> str:
+    """From the mail's content, so that its folders are found again even if the journal is lost."""
+    return verdict.digests[0][:32]
+
+
+def _by_thread(office: Office, verdict: Verdict, head: Head, found: reading.Reading | None) -> _Route:
+    assert verdict.desk
+    whole, attached = (found.text, found.attachments) if found else ("", [])
+    thread = Memory(office.journal).thread_of(verdict.sender, head.references)
+    if not thread or thread["desk"] != verdict.desk.name:  # or that desk has been removed
+        return _Route(None, whole, attached)
+    return _Route(thread, _newly_written(office, head, whole), attached)
+
+
+def _by_word(
+    office: Office, verdict: Verdict, head: Head, word: words.Word, whole: str, route: _Route
+) -> _Route:
+    """The owner's go, no, stop or undo may be about another sender's thread."""
+    thread, text, attached = route.thread, route.text, route.attached
+    held_list = lists.tie(office, verdict, head, word, whole, thread)
     if held_list:
-        thread = journal.get("threads", held_list["thread"])
-    elif word and not thread and sender == settings.owner:
+        thread = office.journal.get("threads", held_list["thread"])
+    elif not thread and verdict.sender == office.settings.owner:
         thread = _thread_shown_to_owner(office, head, word)
-    if word and thread and thread["sender"] != sender:  # that sender's agent reads its thread's history
+    if thread and thread["sender"] != verdict.sender:  # that sender's agent reads its thread's history
         text, attached = word.name, []
+    return _Route(thread, text, attached, word.name, word.picks, held_list["id"] if held_list else None)
 
-    folder = files_of(settings, thread["key"] if thread else key) / key
-    text, files = _save(settings, folder, settings.redact(text), attached)
-    marked = marker_of(settings, key).exists()
-    lost = marked or marks.STARTED in envelope.flags
-    references = head.references[:1] + head.references[1:][-MAX_REFERENCES:]
-    mail = Mail(head.subject, topic, text, references, head.in_reply_to, files, unreadable, lost=lost)
-    if word:
-        mail = mail._replace(picks=word.picks, held_list=held_list["id"] if held_list else None)
 
+def _write(
+    journal: Journal, verdict: Verdict, route: _Route, mail: Mail, uidvalidity: int, uid: int, message_id: str
+) -> None:
+    assert verdict.desk
+    sender, key, now = verdict.sender, _key(verdict), time.time()
     with journal.transaction():
         new = {"sender": sender, "desk": verdict.desk.name, "key": key, "touched": now}
-        thread = thread or journal.get("threads", journal.insert("threads", **new))
+        thread = route.thread or journal.get("threads", journal.insert("threads", **new))
         journal.update("threads", thread["id"], touched=now)
-        if head.message_id and thread["sender"] == sender:
-            journal.insert("message_ids", message_id=head.message_id, sender=sender, thread=thread["id"])
+        if message_id and thread["sender"] == sender:
+            journal.insert("message_ids", message_id=message_id, sender=sender, thread=thread["id"])
         request = journal.insert(
             "requests",
             thread=thread["id"],
             key=key,
             uidvalidity=uidvalidity,
-            uid=envelope.uid,
+            uid=uid,
             received=now,
             sender=sender,
-            subject=topic[:200],
-            message_id=head.message_id,
-            word=word.name if word else "",
-            state="running" if lost else "waiting",  # so it counts as interrupted
-            started=now if lost else None,
+            subject=mail.topic[:200],
+            message_id=message_id,
+            word=route.word,
+            state="running" if mail.lost else "waiting",  # so it counts as interrupted
+            started=now if mail.lost else None,
         )
         journal.insert("texts", id=request, mail=json.dumps(mail._asdict()))
         for digest in verdict.digests:
             journal.insert("seen", digest=digest, request=request, time=now)
-        desk = f" at desk {thread['desk']}" if thread["desk"] else ""
-        detail, trust = f"request {request}{desk}", verdict.trust.summary
-        journal.note("accepted", detail, sender=sender, subject=topic, uid=envelope.uid, trust=trust)
-    return verdict
+        detail = f"request {request}" + (f" at desk {thread['desk']}" if thread["desk"] else "")
+        trust = verdict.trust.summary
+        journal.note("accepted", detail, sender=sender, subject=mail.topic, uid=uid, trust=trust)
 
 
 def _read(envelope: Envelope, content: bytes) -> tuple[reading.Reading | None, str]:
     if envelope.size > reading.MAX_MAIL_BYTES:
-        return (
-            None,
-            f"it has {envelope.size / 1e6:.0f} MB, and the limit is {reading.MAX_MAIL_BYTES / 1e6:.0f} MB",
-        )
+        size, limit = envelope.size / 1e6, reading.MAX_MAIL_BYTES / 1e6
+        return None, f"it has {size:.0f} MB, and the limit is {limit:.0f} MB"
     try:
         return reading.read(content), ""
     except Problem as problem:
@@ -120,12 +161,15 @@ def _newly_written(office: Office, head: Head, whole: str) -> str:
     return strip_history(whole, head.subject, bot) if known or bot in whole.lower() else whole
 
 
-def _is_echo(office: Office, thread: Row, text: str, arrived: float) -> bool:
+def _is_echo(office: Office, route: _Route, arrived: float) -> bool:
     """A vacation reply with no marks passes the gate, and the hourly limit alone would never end that."""
+    if not route.thread or route.attached:
+        return False
+    text = office.settings.redact(route.text)
     last = office.journal.rows(
         "SELECT mail, word, (SELECT max(created) FROM letters WHERE request = r.id) AS answered"
         " FROM requests r JOIN texts USING (id) WHERE thread = ? ORDER BY id DESC LIMIT ?",
-        thread["id"],
+        route.thread["id"],
         MAX_ECHOES,
     )
     same = [row for row in last if not row["word"] and json.loads(row["mail"])["text"] == text]
@@ -151,10 +195,8 @@ def _save(
     settings: Settings, folder: Path, text: str, attached: list[reading.Attachment]
 ) -> tuple[str, list[str]]:
     if len(text) > MAX_PROMPT:
-        attached = [
-            reading.Attachment("whole-mail.txt", "text/plain", text.encode(errors="replace")),
-            *attached,
-        ]
+        whole = reading.Attachment("whole-mail.txt", "text/plain", text.encode(errors="replace"))
+        attached = [whole, *attached]
         rest = count(len(text), "character")
         text = f"{text[:20_000]}\n\n[The text goes on: all {rest} are in whole-mail.txt.]\n\n{text[-5_000:]}"
     if not attached:

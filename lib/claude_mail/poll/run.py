@@ -40,13 +40,14 @@ class Run(Supervisor):
 
         return Store(self.request.settings, self.request.desk.workspace)
 
-    def take_turn(self) -> bool:
+    def await_workspace(self) -> bool:
+        """Take its turn, which is kept until `end_changes`. False if the run was halted first."""
         self._turn = self._turn or turn.take(self.request.desk.workspace, self.halt)
         return self._turn is not None
 
     def before_change(self) -> str:
         with self._lock:
-            if not self.take_turn():
+            if not self.await_workspace():
                 return "the run is being stopped"
             if not self._no_checkpoint and not self._changing():
                 try:
@@ -78,12 +79,8 @@ class Run(Supervisor):
         self.request.note(kind, detail)
 
     def hold(self, action: Action) -> None:
-        same = [
-            held
-            for held in self.held
-            if (held.tool, held.text, held.folder) == (action.tool, action.text, action.folder)
-        ]
-        if not same:
+        known = {(held.tool, held.text, held.folder) for held in self.held}
+        if (action.tool, action.text, action.folder) not in known:
             self.held.append(action)
             self.request.update(held=lists.dump(self.held))
 

@@ -89,7 +89,7 @@ def _handle(run: Run) -> Outcome | None:
 
 
 def _undo(run: Run) -> Outcome | None:
-    if not run.take_turn():
+    if not run.await_workspace():
         return Outcome(Ending.HALTED)
     try:
         text = undo.put_back(undo.answered_by(run.request)).text
@@ -111,7 +111,7 @@ def _go_or_no(run: Run) -> Outcome | None:
     if request.row["word"] == "no":
         letters.answer(office, request, Answer(approvals.refuse(request)), closing="refused")
         return None
-    if not run.take_turn():
+    if not run.await_workspace():
         return Outcome(Ending.HALTED)
     if anew := approvals.changed(run):
         request.note("approval", "asked again: what the list showed has changed")
@@ -143,29 +143,11 @@ def _conclude(run: Run, outcome: Outcome) -> None:
 def _pause(run: Run, outcome: Outcome) -> None:
     request, now = run.request, time.time()
     pauses, since = request.row["pauses"] + 1, request.row["paused_since"] or now
-    why, until, notice = "the network or the API", RUNNING.after(pauses), ""
-    if outcome.ending is Ending.LIMITED:
-        why, until = LIMITED, outcome.resets_at or now + 900
-        when = time.strftime("%H:%M %Z on %A", time.localtime(until))
-        resets = (
-            f"It resets at {when}, and the work goes on by itself then"
-            if outcome.resets_at
-            else "The work goes on by itself when it resets"
-        )
-        notice, until = (
-            f"The usage limit is reached. {resets}.",
-            max(until, now + 1 if pauses == 1 else RUNNING.after(pauses)),
-        )
-    elif outcome.ending is Ending.LOGGED_OUT:
-        why, notice = (
-            "the agent's login",
-            f"{outcome.text}\n\nYour request waits, and goes on by itself after that.",
-        )
-    elif now - since > OUTAGE_BOUND and pauses >= OUTAGE_TRIES:
-        _answer(
-            run, outcome._replace(text=f"I gave up after a day of trying. {outcome.text} Reply to try again.")
-        )
+    if outcome.ending is Ending.OUTAGE and now - since > OUTAGE_BOUND and pauses >= OUTAGE_TRIES:
+        text = f"I gave up after a day of trying. {outcome.text} Reply to try again."
+        _answer(run, outcome._replace(text=text))
         return
+    why, until, notice = _wait_for(outcome, pauses, now)
     if notice:
         letters.notify(run.office, request, outcome.ending.name, notice)
     if pauses == 1:
@@ -174,6 +156,22 @@ def _pause(run: Run, outcome: Outcome) -> None:
     with request.journal.transaction():
         request.update(state="waiting", why_waiting=why, pauses=pauses, paused_since=outage_since)
         request.update(not_before=0 if request.row["stopped"] else until)  # a stop may have come just now
+
+
+def _wait_for(outcome: Outcome, pauses: int, now: float) -> tuple[str, float, str]:
+    """What a paused request waits for, until when, and what its sender is told of that."""
+    again = RUNNING.after(pauses)
+    if outcome.ending is Ending.OUTAGE:
+        return "the network or the API", again, ""
+    if outcome.ending is Ending.LOGGED_OUT:
+        notice = f"{outcome.text}\n\nYour request waits, and goes on by itself after that."
+        return "the agent's login", again, notice
+    resets = "The work goes on by itself when it resets"
+    if outcome.resets_at:
+        when = time.strftime("%H:%M %Z on %A", time.localtime(outcome.resets_at))
+        resets = f"It resets at {when}, and the work goes on by itself then"
+    until = max(outcome.resets_at or now + 900, now + 1 if pauses == 1 else again)
+    return LIMITED, until, f"The usage limit is reached. {resets}."
 
 
 def _answer(run: Run, outcome: Outcome) -> None:
@@ -188,11 +186,8 @@ def _answer(run: Run, outcome: Outcome) -> None:
         return
     changes, diff = _changes(run)
     cost = request.row["cost"]
-    footer = [
-        duration(request.row["seconds"]),
-        "" if cost is None else f"${cost:.2f}",
-        outcome.resume_command,
-    ]
+    price = "" if cost is None else f"${cost:.2f}"
+    footer = (duration(request.row["seconds"]), price, outcome.resume_command)
     reply = Answer(
         outcome.text.strip() or "The run ended without a word.",
         notes=tuple(dict.fromkeys(run.notes)),
@@ -203,9 +198,8 @@ def _answer(run: Run, outcome: Outcome) -> None:
         outbox=request.outbox,
     )
     # Described as they are now: a commit made after a push was asked for would go with it.
-    held = (
-        [] if request.row["stopped"] else [dispatch.refresh(action, request.settings) for action in run.held]
-    )
+    kept = [] if request.row["stopped"] else run.held
+    held = [dispatch.refresh(action, request.settings) for action in kept]
     letters.answer(office, request, reply, held)
 
 

@@ -27,39 +27,21 @@ class Shift:
         self.runs = Runs(self.office)
         self._failures = 0
 
-    def work(self, new_mail: list[int] | None, problem: Problem | None) -> Problem | None:
-        """Returns whatever is still wrong at the end."""
-        office, inbox, runs = self.office, self.inbox, self.runs
-        with office, runs:
+    def work(self, new_mail: list[int], problem: Problem | None) -> Problem | None:
+        """Takes what the first look at the mailbox gave. Returns whatever is still wrong at the end."""
+        office = self.office
+        with office, self.runs:
             if self.stay:
                 self.intake.warm_up()
-                runs.warm_up()
-            while True:
-                try:
-                    if problem and new_mail is not None:
-                        raise problem  # the first look failed: stored answers may still go out
-                    quiet = self._round(new_mail)
-                    problem, self._failures = None, 0
-                    if quiet and self._over():
-                        break
-                    inbox.wait(office.bell, idle=self.stay, busy=not quiet)
-                except Damaged:
-                    raise
-                except (Problem, OSError) as error:
-                    problem = error if isinstance(error, Problem) else Problem(f"{error}; the mail is kept")
-                    trouble.begin(office.journal, problem)
-                    if self._idle() and self._over():
-                        break
-                    self._pause()
-                office.hush()
-                new_mail = None
+                self.runs.warm_up()
+            problem = self._rounds(new_mail, problem)
         if isinstance(office.broken, Damaged):
             raise office.broken
         if self.stay:
             return office.broken
         return problem or office.broken or office.courier.problem() or self.intake.problem
 
-    def _round(self, new_mail: list[int] | None) -> bool:
+    def _round(self, new_mail: list[int]) -> bool:
         """Returns whether nothing is left that another round could move on."""
         office, inbox, was_idle = self.office, self.inbox, self._idle()
         lock.beat(office.settings)
@@ -76,6 +58,28 @@ class Shift:
         if quiet and not office.journal.fact("pruned"):
             prune(office.settings, office.journal)
         return quiet and not drafted
+
+    def _rounds(self, new_mail: list[int], failed: Problem | None) -> Problem | None:
+        """Until the pass is over. Returns the last round's failure."""
+        while True:
+            try:
+                if failed:
+                    raise failed  # the first look did: stored answers may still go out
+                quiet = self._round(new_mail)
+                self._failures = 0
+                if quiet and self._over():
+                    return None
+                self.inbox.wait(self.office.bell, idle=self.stay, busy=not quiet)
+            except Damaged:
+                raise
+            except (Problem, OSError) as error:
+                problem = error if isinstance(error, Problem) else Problem(f"{error}; the mail is kept")
+                trouble.begin(self.office.journal, problem)
+                if self._idle() and self._over():
+                    return problem
+                self._pause()
+            self.office.hush()
+            new_mail, failed = [], None
 
     def _idle(self) -> bool:
         return not self.runs.active and not self.office.courier.busy()
