@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from claude_mail.config.envfile import read_text
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError
 from claude_mail.logs import log
-from claude_mail.text import duration, one_line
+from claude_mail.text import one_line
 from claude_mail.workers import endings, process, rails, sandbox
 from claude_mail.workers.conversation import Conversation
 from claude_mail.workers.job import Ending, Job, Outcome, Supervisor
@@ -49,7 +48,7 @@ class Probe(NamedTuple):
 def probe(settings: Settings) -> Probe:
     """For doctor and the demo. A run asks none of this."""
     env = _environment(settings)
-    path = _program(settings)
+    path = process.find(settings.claude_bin, settings)
     if not path:
         return Probe("", "", False, False, sandbox.trial(settings))
     found = re.search(rb"\d+\.\d+\.\d+", process.ask([path, "--version"], env, 30).stdout)
@@ -80,7 +79,7 @@ class _Run:
             folder.mkdir(0o700, parents=True, exist_ok=True)
         job.desk.workspace.mkdir(parents=True, exist_ok=True)
         self._job, self._supervisor, self._extra_rails = job, supervisor, extra_rails
-        self._program = _program(job.settings)
+        self._program = process.find(job.settings.claude_bin, job.settings)
         self._reach = Reach(job)
         self._sandbox = sandbox.Sandbox(job, self._reach)
         self._policy = Policy(job, supervisor, self._reach, self._sandbox)
@@ -145,11 +144,8 @@ class _Run:
             if self._job.desk.kind == "answer" and (not text or rails.DECLINE in text.lower()):
                 return Ending.DECLINED, ""
             return Ending.DONE, text
-        if child.stopped is Ending.HALTED:
-            return Ending.HALTED, "The run was stopped."
         if child.stopped:
-            limit = duration(self._job.timeout)
-            return Ending.TIMED_OUT, f"claude timed out after {limit} (RUN_TIMEOUT). Reply to let it go on."
+            return child.stopped, self._job.why_stopped("claude", child.stopped)
         stderr, redact = child.stderr.decode(errors="replace"), self._job.settings.redact
         said = redact(endings.words_of(talk.result)) or redact(stderr)[-500:]
         return endings.explain(talk.result, one_line(said), talk.error_kind, bool(talk.limit), child.code)
@@ -205,10 +201,6 @@ class _Run:
                 },
             }
         }
-
-
-def _program(settings: Settings) -> str:
-    return shutil.which(settings.claude_bin, path=process.environment(settings)["PATH"]) or ""
 
 
 def _is_script(program: str) -> bool:

@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any
 from claude_mail.config import atomic
 from claude_mail.errors import Problem
 from claude_mail.logs import log
-from claude_mail.text import duration, one_line
+from claude_mail.text import one_line
 from claude_mail.workers import caches, codex_config, process
 from claude_mail.workers.job import Ending, Job, Outcome, Supervisor
 from claude_mail.workers.reach import Reach, inside
@@ -72,7 +71,7 @@ def run(job: Job, supervisor: Supervisor) -> Outcome:
 
 def _run(job: Job, supervisor: Supervisor) -> Outcome:
     env = process.environment(job.settings)
-    program = shutil.which(job.settings.codex_bin, path=env["PATH"])
+    program = process.find(job.settings.codex_bin, job.settings)
     if not program:
         cure = "Install it on that machine, or set CODEX_BIN to its path."
         return Outcome(Ending.LOGGED_OUT, f"codex was not found (as {job.settings.codex_bin}). {cure}")
@@ -128,7 +127,7 @@ def _refuse_what_cannot_be_kept(job: Job, reach: Reach) -> None:
         raise Problem(
             f"it could add hidden files to the home folder: choose a workspace below that, or {cure}"
         )
-    if odd := next((path for path in (*reach.hidden, *reach.fixed) if re.search(r"[*?\[\]]", path)), ""):
+    if odd := reach.unspellable:
         raise Problem(f"it would take {odd} for a pattern, and not protect it: rename that, or {cure}")
 
 
@@ -208,11 +207,8 @@ class _Turn:
     def ending(self, child: process.Child) -> tuple[Ending, str]:
         if self._completed:
             return Ending.DONE, self._answer
-        if child.stopped is Ending.HALTED:
-            return Ending.HALTED, "The run was stopped."
         if child.stopped:
-            limit = duration(self._job.timeout)
-            return Ending.TIMED_OUT, f"codex timed out after {limit} (RUN_TIMEOUT). Reply to let it go on."
+            return child.stopped, self._job.why_stopped("codex", child.stopped)
         if child.code < 0 or child.code > 128:
             return Ending.KILLED, "Something else on that machine ended codex before it finished."
         said = self._job.settings.redact(self._complaint or child.stderr.decode(errors="replace"))

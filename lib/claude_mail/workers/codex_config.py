@@ -7,7 +7,6 @@ patches and its picture viewer alike.
 import glob
 import json
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -138,10 +137,10 @@ def _command_environment(job: Job, reach: Reach) -> dict[str, str]:
     """The private caches and git settings that claude's commands get."""
     sandbox = Sandbox(job, reach)
     sandbox.mode = "sandbox"  # codex brings its own
-    exports = shlex.split(os.fsdecode(sandbox.write_exports().read_bytes()))
+    variables = sandbox.variables()
     sandbox.prepare()
     # /tmp is shared with other senders' runs, and ours.
-    return dict(word.split("=", 1) for word in exports if "=" in word) | {"TMPDIR": reach.cache}
+    return variables | {"TMPDIR": reach.cache}
 
 
 def _rails(job: Job, reach: Reach) -> str:

@@ -9,6 +9,7 @@ from claude_mail.workers.job import Ending
 OLDEST = (2, 1, 248)  # before it, `@file` in a mail is inlined with no permission check
 TESTED = (2, 1, 358)
 TOO_OLD = "claude is too old to enforce the rails. Run `claude update` on that machine."
+_ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 _LOG_IN = (
     "claude is logged out. On that machine, run `claude` and /login, "
     "or put a token from `claude setup-token` in CLAUDE_CODE_OAUTH_TOKEN."
@@ -57,12 +58,7 @@ def explain(result: dict[str, Any], said: str, kind: str, limited: bool, code: i
     down = isinstance(status, int) and (status in (408, 429) or status >= 500)
     if down or kind in ("rate_limit", "server_error") or re.search(_NO_NETWORK, said):
         return Ending.OUTAGE, f"claude could not get through to its API. It said: {said}"
-    signalled = (-code if code < 0 else code - 128) in (
-        signal.SIGHUP,
-        signal.SIGINT,
-        signal.SIGKILL,
-        signal.SIGTERM,
-    )
+    signalled = (-code if code < 0 else code - 128) in _ENDING_SIGNALS
     if signalled or reason in ("aborted_tools", "aborted_streaming"):
         return Ending.KILLED, "Something else on that machine ended claude before it finished."
     how = f"failed with exit status {code}" if code else "failed" if result else "ended without an answer"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from claude_mail.config.desks import Desk
 from claude_mail.config.settings import Settings
+from claude_mail.text import duration
 
 
 class Action(NamedTuple):
@@ -43,6 +44,12 @@ class Job(NamedTuple):
     @property
     def by_owner(self) -> bool:
         return self.sender == self.settings.owner
+
+    def why_stopped(self, agent: str, stopped: "Ending") -> str:
+        """For a run that we ended: HALTED or TIMED_OUT."""
+        if stopped is Ending.HALTED:
+            return "The run was stopped."
+        return f"{agent} timed out after {duration(self.timeout)} (RUN_TIMEOUT). Reply to let it go on."
 
 
 def session_id(digits: str = "") -> str:

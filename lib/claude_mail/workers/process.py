@@ -6,6 +6,7 @@ However a child ends, nothing that it started outlives it. Starting one raises O
 import os
 import pwd
 import selectors
+import shutil
 import subprocess
 import threading
 import time
@@ -46,6 +47,11 @@ def environment(settings: Settings) -> dict[str, str]:
     env["HOME"] = os.path.expanduser("~")
     env["USER"] = env["LOGNAME"] = os.environ.get("USER") or _user()  # claude finds its login by it
     return env | settings.agent_env
+
+
+def find(program: str, settings: Settings) -> str:
+    """Its path, as a child would find it; empty if it is missing."""
+    return shutil.which(program, path=environment(settings)["PATH"]) or ""
 
 
 def _user() -> str:

@@ -150,6 +150,11 @@ class Reach:
         closed = self._write.places(False)
         return [p for p in closed if p == self.workspace or self._write.allow(os.path.dirname(p))]
 
+    @property
+    def unspellable(self) -> str:
+        """A guarded place that a sandbox would take for a pattern, and so leave open."""
+        return next((path for path in (*self.hidden, *self.fixed) if not set(path).isdisjoint("*?[]")), "")
+
     @cached_property
     def projects(self) -> list[str]:
         """The workspace and the folders in it, and on down through those that are not repositories."""

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import stat
 import sys
 from contextlib import suppress
@@ -37,8 +36,7 @@ def missing(settings: Settings) -> str:
     """Why there is no sandbox, as far as can be seen without starting one."""
     if sys.platform == "darwin":
         return ""
-    path = process.environment(settings)["PATH"]
-    if sys.platform == "linux" and all(shutil.which(tool, path=path) for tool in ("bwrap", "socat")):
+    if sys.platform == "linux" and all(process.find(tool, settings) for tool in ("bwrap", "socat")):
         return ""
     return "it needs the packages bubblewrap and socat"
 
@@ -69,8 +67,8 @@ class Sandbox:
             self.mode = "acceptEdits"
             self.notes = (f"The sandbox is not available: {problem}. So every command waits for a go.",)
 
-    def write_exports(self) -> Path:
-        """A script to source before each command. claude and MCP servers must not share these caches."""
+    def variables(self) -> dict[str, str]:
+        """For each command. The agent itself and MCP servers must not share these caches."""
         git = {"commit.gpgsign": "false", "tag.gpgsign": "false"}  # the key is out of reach
         env = {}
         if self.mode == "sandbox":
@@ -80,7 +78,11 @@ class Sandbox:
             env |= {"UV_LINK_MODE": "copy", "npm_config_update_notifier": "false"}
             env["GIT_CONFIG_GLOBAL"] = str(self._folder / "gitconfig")
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        exports = (f"export {k}={shlex.quote(v)}\n" for k, v in (env | git_environment(git)).items())
+        return env | git_environment(git)
+
+    def write_exports(self) -> Path:
+        """`variables`, as a script to source."""
+        exports = [f"export {name}={shlex.quote(value)}\n" for name, value in self.variables().items()]
         (self._folder / "exports").write_bytes(os.fsencode("".join(exports)))
         return self._folder / "exports"
 
@@ -180,6 +182,5 @@ def _git_quoted(text: str) -> str:
 
 
 def _unspellable(reach: Reach) -> str:
-    """The sandbox takes such a path for a pattern, which then does not match the path itself."""
-    odd = next((path for path in (*reach.hidden, *reach.fixed) if re.search(r"[*?\[\]]", path)), "")
+    odd = reach.unspellable
     return odd and f"it cannot protect {odd}, which has one of * ? [ ] in its name"
