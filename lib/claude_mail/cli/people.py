@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import subprocess
 
 from claude_mail.cli.output import Result, table
 from claude_mail.cli.parser import add_shared, identity_of, load_settings
@@ -68,7 +67,7 @@ def _add(settings: Settings, args: argparse.Namespace) -> Result:
         raise Problem(f"{contact.address} has rwx through ALLOWED_SENDERS: take it out of that setting first")
     if contact.address == settings.address and "x" in contact.permissions and args.permissions:
         raise Problem(f"{contact.address} is the bot's own address, which gives no orders: leave out x")
-    others = {n.casefold(): c for c in settings.contacts if c.address != contact.address for n in _names(c)}
+    others = {n.casefold(): c for c in settings.contacts if c.address != contact.address for n in c.names}
     for alias in args.alias:
         if other := others.get(one_line(alias).casefold()):
             raise Problem(f"{alias!r} already names {other.address}: choose another alias")
@@ -103,10 +102,6 @@ def _remove(settings: Settings, who: str) -> Result:
         raise Problem(f"{contact.address} is a contact through ALLOWED_SENDERS: take it out of that setting")
     contact_file.put(settings.contacts.path, contact.address, None)
     return Result(contact, f"Removed {contact.address}.")
-
-
-def _names(contact: Contact) -> tuple[str, ...]:
-    return (contact.address, contact.name, *contact.aliases)
 
 
 def add_whoami(parser: argparse.ArgumentParser) -> None:
@@ -146,7 +141,4 @@ def _pin(name: str | None, known: list[str]) -> None:
     if name is not None and name not in known:
         cure = values.hint(name, known) or f": make it with `claude-mail setup --identity {name or 'NAME'}`"
         raise Problem(f"there is no identity {name!r}{cure}")
-    change = ["--unset-all", places.PIN] if name is None else ["--replace-all", places.PIN, name]
-    done = subprocess.run(["git", "config", "--local", *change], capture_output=True, errors="replace")
-    if done.returncode not in (0, 5):  # 5: there was no pin to remove
-        raise Problem(f"a pin is kept by the git repository around this folder: {one_line(done.stderr, 200)}")
+    places.pin(name)

@@ -18,6 +18,11 @@ class Contact(NamedTuple):
     permissions: str = "---"  # r: agents may read their mail; w: write to them; x: they may give orders
     pgp_key: str = ""
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that a person may call them by."""
+        return tuple(filter(None, (self.address, self.name, *self.aliases)))
+
 
 def permissions(what: str, text: str) -> str:
     """`rw`, `RW-` and `wr` are all `rw-`."""
@@ -49,7 +54,7 @@ class Contacts:
     def named(self, name: str) -> Contact:
         """The one contact with this address, name or alias."""
         wanted = name.strip().casefold()
-        found = [c for c in self if wanted in (n.casefold() for n in (c.address, c.name, *c.aliases) if n)]
+        found = [c for c in self if wanted in map(str.casefold, c.names)]
         if len(found) > 1:
             raise Problem(f"{name!r} names {' and '.join(c.address for c in found)}: give the address")
         if not found:

@@ -50,6 +50,11 @@ def read(path: Path) -> dict[str, str]:
     return values
 
 
+def stored(path: Path) -> dict[str, str]:
+    """As `read`, for a file that need not exist."""
+    return read(path) if path.exists() else {}
+
+
 def line(name: str, value: str) -> str:
     """The line that `read` turns back into exactly this value."""
     escaped = value.replace("\\", "\\\\").replace("'", "\\'")

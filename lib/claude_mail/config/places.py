@@ -5,9 +5,13 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from claude_mail.errors import SettingsError
+from claude_mail.errors import Problem, SettingsError
+from claude_mail.text import one_line
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
 
 PIN = "claude-mail.identity"  # in a repository's own git configuration, which a clone does not bring along
 DEFAULT = "default"
@@ -66,12 +70,26 @@ def choose(name: str | None = None, checkout: Path | None = None) -> Identity:
     return Identity(DEFAULT, env_file_of(DEFAULT), "default")
 
 
+def pin(name: str | None) -> None:
+    """Use this identity inside the repository around the current folder. None removes the pin."""
+    done = git("config", "--local", *(("--unset-all", PIN) if name is None else ("--replace-all", PIN, name)))
+    if done.returncode not in (0, 5):  # 5: there was no pin to remove
+        said = one_line(os.fsdecode(done.stderr), 200)
+        raise Problem(f"a pin is kept by the git repository around this folder: {said}")
+
+
 def git_config(key: str) -> str:
     """From the repository around the current folder; empty outside one, or without git."""
+    with suppress(Problem):
+        return os.fsdecode(git("config", "--local", "--get", key).stdout).strip()
+    return ""
+
+
+def git(*words: str) -> "CompletedProcess[bytes]":
+    """As the caller would run it in the current folder. Never for a workspace, which an agent has written."""
     import subprocess
 
     try:
-        done = subprocess.run(["git", "config", "--local", "--get", key], capture_output=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return os.fsdecode(done.stdout).strip()
+        return subprocess.run(["git", *words], capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Problem(f"cannot run git ({error}): check that it is installed and on PATH") from None

@@ -19,9 +19,13 @@ NAMES = (
     "SECRET_PHRASE",
     "CLAUDE_CODE_OAUTH_TOKEN",
 )
-SOURCES = ("", "_COMMAND", "_FILE", "_KEYCHAIN")
 KEYCHAIN_SERVICE = "claude-mail"
 COMMAND_TIMEOUT = 60
+
+
+def sources(name: str) -> tuple[str, ...]:
+    """The settings that can give this secret."""
+    return name, f"{name}_COMMAND", f"{name}_FILE", f"{name}_KEYCHAIN"
 
 
 class Secret:
@@ -29,10 +33,10 @@ class Secret:
 
     def __init__(self, name: str, values: Mapping[str, str], base: Path) -> None:
         self.name = name
-        sources = [name + suffix for suffix in SOURCES if values.get(name + suffix)]
-        if len(sources) > 1:
-            raise SettingsError(f"{' and '.join(sources)} are both set: keep one")
-        self.source = sources[0] if sources else ""
+        given = [source for source in sources(name) if values.get(source)]
+        if len(given) > 1:
+            raise SettingsError(f"{' and '.join(given)} are both set: keep one")
+        self.source = given[0] if given else ""
         self._setting = values.get(self.source, "")
         self._base = base
         self._path = values.get("AGENT_PATH", "")

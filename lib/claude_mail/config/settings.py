@@ -31,7 +31,7 @@ NAMES = (
     "OWNER_PGP_KEY", "AGENT_SEND", "AGENT_MOVE", "AGENT_SQL", "AGENT_READ", "AGENT_IDENTITIES",
 )
 # fmt: on
-_SECRET_NAMES = tuple(name + suffix for name in secrets.NAMES for suffix in secrets.SOURCES)
+_SECRET_NAMES = tuple(source for name in secrets.NAMES for source in secrets.sources(name))
 ALL_NAMES = tuple(dict.fromkeys(NAMES + _SECRET_NAMES))
 MIN_PHRASE = 8
 
@@ -42,7 +42,7 @@ def load(identity: Identity) -> "Settings":
         identity.chosen_by not in ("default", "the checkout") or "MAIL_ADDRESS" not in os.environ
     ):
         raise SettingsError(f"there are no settings at {file}: run `claude-mail setup`")
-    return Settings(identity, envfile.read(file) if file.exists() else {}, os.environ)
+    return Settings(identity, envfile.stored(file), os.environ)
 
 
 class Settings:
@@ -222,8 +222,8 @@ def without_tag(address: str) -> str:
 def _merge(file: Path, from_file: Mapping[str, str], environ: Mapping[str, str]) -> Values:
     values = Values(from_file)
     for name in secrets.NAMES:  # a secret in the environment also wins over its other sources in the file
-        if any(name + suffix in environ for suffix in secrets.SOURCES):
-            values.update(dict.fromkeys((name + suffix for suffix in secrets.SOURCES), ""))
+        if any(source in environ for source in secrets.sources(name)):
+            values.update(dict.fromkeys(secrets.sources(name), ""))
     values.update(environ)
     handed_on = values.words("AGENT_ENV")
     if ours := [name for name in handed_on if name in _SECRET_NAMES and name != "CLAUDE_CODE_OAUTH_TOKEN"]:

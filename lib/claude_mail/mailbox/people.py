@@ -8,9 +8,7 @@ from claude_mail.mailbox.session import Data, Mailbox, operation
 
 def matching(settings: Settings, text: str) -> list[Contact]:
     wanted = text.strip().casefold()
-    return [
-        c for c in settings.contacts if any(wanted in n.casefold() for n in (c.address, c.name, *c.aliases))
-    ]
+    return [c for c in settings.contacts if any(wanted in n.casefold() for n in c.names)]
 
 
 @operation("contacts")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from claude_mail.config.envfile import read_text
-from claude_mail.config.places import git_config
+from claude_mail.config.places import git, git_config
 from claude_mail.errors import Problem
 
 HEADER = "X-Claude-Mail-Repo"
@@ -41,7 +41,7 @@ def scope() -> str:
 
 def set_enabled(enabled: bool, scoped: bool) -> dict[str, object]:
     """Leaves the rest of CLAUDE.md byte for byte as it was."""
-    top = _git("rev-parse", "--show-toplevel")
+    top = os.fsdecode(git("rev-parse", "--show-toplevel").stdout).rstrip("\n")
     if not top:
         raise Problem("this is not a git repository: run it inside one")
     file = Path(top, "CLAUDE.md")
@@ -58,11 +58,5 @@ def set_enabled(enabled: bool, scoped: bool) -> dict[str, object]:
             file.write_bytes(after.encode())
         else:
             file.unlink()
-    _git("config", "--local", *((SCOPE, "true") if scoped else ("--unset-all", SCOPE)))
+    git("config", "--local", *((SCOPE, "true") if scoped else ("--unset-all", SCOPE)))
     return {"file": str(file), "changed": int(after != before), "scope": scope()}
-
-
-def _git(*words: str) -> str:
-    import subprocess
-
-    return os.fsdecode(subprocess.run(["git", *words], capture_output=True, timeout=10).stdout).rstrip("\n")

@@ -78,7 +78,7 @@ def _settings(settings: Settings) -> Iterator[Finding]:
         yield Finding("settings", NOTE, warning)
     file = settings.identity.env_file
     known = (*loader.ALL_NAMES, *settings.agent_env)
-    if unused := [name for name in (envfile.read(file) if file.exists() else ()) if name not in known]:
+    if unused := [name for name in envfile.stored(file) if name not in known]:
         cure = "docs/settings.md has the names; to hand a variable to the agent, list it in AGENT_ENV"
         yield Finding("settings", NOTE, f"not a setting, so ignored: {', '.join(unused)}", cure)
 

@@ -50,7 +50,7 @@ def as_scheduled(identity: Identity) -> Settings:
 
 def shell_warning(settings: Settings) -> str:
     """Names the settings that hold here but will not for a job. The interval is read here, so it counts."""
-    stored = envfile.read(settings.identity.env_file) if settings.identity.env_file.exists() else {}
+    stored = envfile.stored(settings.identity.env_file)
     given = (n for n in (*ALL_NAMES, *settings.agent_env) if n in os.environ and n != "POLL_INTERVAL")
     names = ", ".join(name for name in given if os.environ[name] != stored.get(name, ""))
     return names and f"A scheduled job will not see this shell's {names}: put that in the settings file"

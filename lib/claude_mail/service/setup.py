@@ -26,8 +26,8 @@ from claude_mail.service import envwriter, job
 from claude_mail.text import count
 
 _PASSWORD_TRIES = 3
-_LOGINS = (*(f"MAIL_PASSWORD{suffix}" for suffix in secrets.SOURCES), "MAIL_OAUTH_COMMAND")
-_PHRASES = tuple(f"SECRET_PHRASE{suffix}" for suffix in secrets.SOURCES)
+_LOGINS = (*secrets.sources("MAIL_PASSWORD"), "MAIL_OAUTH_COMMAND")
+_PHRASES = secrets.sources("SECRET_PHRASE")
 
 
 class Dialogue(Protocol):
@@ -56,7 +56,7 @@ class Setup:
 
     def __init__(self, identity: Identity, given: Mapping[str, str], dialogue: Dialogue) -> None:
         self._identity, self._dialogue = identity, dialogue
-        self._stored = envfile.read(identity.env_file) if identity.env_file.exists() else {}
+        self._stored = envfile.stored(identity.env_file)
         self._values = dict(self._stored)
         self._typed: set[str] = set()  # IMAP and SMTP, if their servers were asked for
         # A scheduled job will not see this shell, so what it sets is written down too.
@@ -116,8 +116,7 @@ class Setup:
 
     def _set(self, changes: Mapping[str, str]) -> None:
         """A secret's new source replaces its old one."""
-        others = (tuple(name + suffix for suffix in secrets.SOURCES) for name in secrets.NAMES)
-        for sources in (_LOGINS, *others):
+        for sources in (_LOGINS, *map(secrets.sources, secrets.NAMES)):
             if any(name in changes for name in sources):
                 for name in set(sources) - set(changes):
                     self._values.pop(name, None)
