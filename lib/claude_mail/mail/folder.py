@@ -135,11 +135,6 @@ def move(imap: Imap, uids: Sequence[int], target: str) -> None:
                 client.uid_expunge(batch)
 
 
-def forget_folders(imap: Imap) -> None:
-    """A kept connection must see folders that were made meanwhile."""
-    imap._folders = None
-
-
 def with_bcc(raw: bytes, addresses: Sequence[str]) -> bytes:
     """Our own copy of a mail, which alone names the blind recipients."""
     return b"Bcc: %s\r\n%s" % (",\r\n ".join(addresses).encode(), raw) if addresses else raw

@@ -192,6 +192,10 @@ class Imap:
             self._folders = [(str(name), tuple(flag.decode() for flag in flags)) for flags, _, name in listed]
         return self._folders
 
+    def forget_folders(self) -> None:
+        """A kept connection must see folders that were made meanwhile."""
+        self._folders = None
+
     def special(self, use: str, create: bool = False) -> str:
         """The Sent, Drafts, Trash, Archive or Junk folder: by special use, else by name, else empty."""
         names = {name.lower() for name in _USUAL_NAMES[use]}
@@ -201,7 +205,7 @@ class Imap:
             return found[0] if found else ""
         with self.talking():
             self.client.create_folder(use)
-        self._folders = None
+        self.forget_folders()
         return use
 
     def append(self, use: str, raw: bytes) -> str:

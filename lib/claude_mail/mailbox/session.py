@@ -95,9 +95,7 @@ class Mailbox:
             self._hang_up()
         self._used, kept = time.time(), self._imap
         if kept:
-            from claude_mail.mail.folder import forget_folders
-
-            forget_folders(kept)
+            kept.forget_folders()
         try:
             return work()
         except Unreachable:

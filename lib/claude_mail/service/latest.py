@@ -6,6 +6,7 @@ from claude_mail.config import providers
 from claude_mail.config.settings import Settings
 from claude_mail.gate.verdict import Fate
 from claude_mail.journal import Journal
+from claude_mail.mail import folder
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN, Envelope, Imap
 from claude_mail.poll.check import verdict_of
@@ -38,9 +39,8 @@ def examine(settings: Settings, imap: Imap) -> Iterator[Finding]:
 
 
 def _newest(settings: Settings, imap: Imap) -> Envelope | None:
-    with imap.talking():
-        uids = sorted(imap.client.search(["FROM", settings.owner, "UNDELETED"])) if imap.exists else []
-    mails = imap.envelopes(uids[-_CANDIDATES:])
+    uids = folder.search(imap, folder.key("FROM", settings.owner)) if imap.exists else []
+    mails = imap.envelopes(sorted(uids[:_CANDIDATES]))
     return max((m for m in mails if settings.owner in Head(m.header).addresses("from")), default=None)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from claude_mail.errors import Problem
 from claude_mail.journal import Journal
-from claude_mail.mail.imap import SEEN, Imap, batches
+from claude_mail.mail import folder
+from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.poll import marks
 
 
@@ -22,8 +23,7 @@ def mail(journal: Journal, uids: Sequence[int] | None) -> list[int]:
     with Imap(settings.imap) as imap:
         imap.open(settings.folder)
         skipped = journal.rows("SELECT uid FROM skipped WHERE uidvalidity = ?", imap.uidvalidity)
-        with imap.talking():
-            present = set(imap.client.search(["UNDELETED"]))
+        present = set(folder.search(imap, []))
         known = present & (ignored(journal, imap) | {uid for (uid,) in skipped})
         if strays := sorted(set(uids or ()) - known):
             raise Problem(f"{settings.folder} has no ignored or left uid {strays[0]}: see `claude-mail log`")
@@ -31,18 +31,13 @@ def mail(journal: Journal, uids: Sequence[int] | None) -> list[int]:
         with journal.transaction():
             for uid in chosen:
                 journal.rows("DELETE FROM skipped WHERE uidvalidity = ? AND uid = ?", imap.uidvalidity, uid)
-        for batch in batches(chosen):
-            with imap.talking():
-                imap.client.remove_flags(
-                    batch, [SEEN, marks.IGNORED] if imap.keeps_keywords else [SEEN], True
-                )
+        folder.remove_flags(imap, chosen, [SEEN, marks.IGNORED] if imap.keeps_keywords else [SEEN])
     return chosen
 
 
 def ignored(journal: Journal, imap: Imap) -> set[int]:
     """By their keyword, or on a server that keeps none by their last fate in the journal."""
-    with imap.talking():
-        marked = set(imap.client.search(["KEYWORD", marks.IGNORED]))
+    marked = set(folder.search(imap, [b"KEYWORD", marks.IGNORED.encode()]))
     if marked or imap.keeps_keywords:  # a folder that was opened read-only may not say that it does
         return marked
     sql = "SELECT uid, kind, max(id) FROM events WHERE kind IN ('ignored', 'accepted') GROUP BY uid"
