@@ -1,4 +1,4 @@
-"""Other people's text, made safe to show: no escape codes, nothing invisible, none of our secrets."""
+"""Text for people: no escape codes, nothing invisible, none of our secrets; counts and durations in words."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,7 @@
-"""Which settings file is in force, and where state goes. A `.env` in the current folder is never read."""
+"""Which settings file is in force, where state goes, and where other programs keep secrets.
+
+A `.env` in the current folder is never read.
+"""
 
 import os
 import re

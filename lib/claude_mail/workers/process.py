@@ -1,4 +1,4 @@
-"""The one way to start a child: in its own session, with a listed environment, a clock and bounded output.
+"""Starts each agent and command: in its own session, with a set environment, a clock and bounded output.
 
 However a child ends, nothing that it started outlives it. Starting one raises OSError if it cannot run.
 """
