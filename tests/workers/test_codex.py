@@ -16,6 +16,10 @@ from claude_mail.config import places
 from claude_mail.config.settings import load
 from claude_mail.workers import codex
 from claude_mail.workers.job import Ending, Job, Supervisor
+from claude_mail.workers.pipelines import agent
+from claude_mail.workers.pipelines.command import Command
+from claude_mail.workers.pipelines.plan import Step
+from claude_mail.workers.pipelines.shelf import Signed
 from support.mock_codex import MockCodex, code, fail, say, shell
 from support.waiting import until
 
@@ -300,3 +304,17 @@ def test_a_conversation_by_mail(world, machine):
     assert world.run("poll").returncode == 0
     assert world.sent[1].get_body(("plain",)).get_content().startswith("42")
     assert "echo 41" in json.dumps(machine.api.requests[-1])
+
+
+def test_an_agent_stage_is_codex_too_and_leaves_the_threads_session_alone(machine):
+    step = Step(Signed(Command("ask", prompt="Count the cats."), {}, ""), {}, ())
+    settings = load(places.choose())
+    state = settings.state_dir
+    job = Job(
+        settings, settings.desk("code"), OWNER, "", "", str(uuid.uuid4()), False,
+        state / "scratch", state / "thread", state / "thread" / "outbox", 60,
+    )  # fmt: skip
+    machine.api.script = [say("One.")]
+    assert agent.run(step, "a cat", job, Watcher()).text == "One."
+    assert "Count the cats." in machine.told and "one stage of a pipeline" in machine.told
+    assert not (job.scratch / "session").exists()

@@ -253,7 +253,7 @@ def test_an_agent_stage_gives_json_in_a_session_of_its_own(rig, commands):
     answers(rig, '```json\n{"n": 1}\n```')
     commands.add(count="prompt: Count the {what}.\nargs: {what: string}\nschema: {required: [n]}")
     outcome = run(rig, "/run count cats | log\none cat")
-    assert (outcome.ending, outcome.session, outcome.session_cost) == (Ending.DONE, "", 0.25)
+    assert (outcome.ending, outcome.session, outcome.session_cost) == (Ending.DONE, "", None)
     assert json.loads(commands.log.read_text()) == {"n": 1}
     asked = (rig.folder / "asked").read_text()
     assert all(part in asked for part in ("Count the cats.", "one cat", "required", "# Rails"))
@@ -287,13 +287,6 @@ def test_a_new_plan_takes_nothing_from_one_that_a_go_released(rig, commands):
     answers(rig, "```pipeline\nupper\nnew\n```")
     outcome = run(rig, "", again=True, resume=True)  # the pass was killed before the agent's next turn
     assert (outcome.text, outcome.notes) == ("NEW", ())
-
-
-def test_a_plan_that_a_go_released_gives_its_cost(rig, commands):
-    commands.add(ask="prompt: Say something.")
-    answers(rig, "```pipeline\nask | log\n```")
-    [action] = run(rig, "Keep this").held
-    assert dispatch.carry_out(action, rig.job(), rig.supervisor).output.endswith("cost $0.25 more.")
 
 
 def test_a_plan_is_held_whole_and_sealed(rig, commands):

@@ -122,6 +122,19 @@ def test_a_run_leaves_the_threads_session_alone(world, commands):
     assert first.session == last.session != stage.session and last.resumed
 
 
+def test_the_footer_counts_agent_stages_and_the_session_hears_of_its_plan(world, commands):
+    commands.add(ask="prompt: Say something.")
+    for said in ("```pipeline\nask\n```", "Forty-two.", "```pipeline\nask | log\n```"):
+        agent.script(world, agent.say(said))
+    planned = exchange(world, "Ask it")
+    asking = answer(world, planned, "And keep that")
+    assert "Forty-two." in agent.runs(world)[2].prompt
+    released = answer(world, asking, "go")
+    replies = (planned, asking, released, answer(world, released, "/run ask | ask"))
+    assert [text(reply).rpartition("$")[2][:4] for reply in replies] == ["0.02", "0.01", "0.02", "0.02"]
+    assert json.loads(world.run("commands", "run", "ask", "--json", input="").stdout)["cost"] == 0.01
+
+
 def test_a_killed_pass_repeats_no_stage(world, commands):
     _, process, pid = start_slow(world, commands)
     process.kill()

@@ -78,6 +78,9 @@ class Run(Supervisor):
         self._calls, self._last_call = self._calls + 1, detail
         self.request.note(kind, detail)
 
+    def spend(self, dollars: float) -> None:
+        self.request.update(cost=(self.request.row["cost"] or 0) + dollars)
+
     def hold(self, action: Action) -> None:
         known = {(held.tool, held.text, held.folder) for held in self.held}
         if (action.tool, action.text, action.folder) not in known:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from claude_mail.poll import prompts
 from claude_mail.poll.request import marker_of
-from claude_mail.poll.run import Run
+from claude_mail.poll.run import PAUSES, Run
 from claude_mail.text import one_line
 from claude_mail.workers import dispatch
 from claude_mail.workers.job import Action, Ending, Job, Outcome, session_id
@@ -62,6 +62,8 @@ def _work(run: Run, job: Job, with_history: bool) -> Outcome:
         run.hold(action)
     run.notes += outcome.notes
     _account(run, outcome)
+    if outcome.news and outcome.ending not in PAUSES:
+        request.tell_session(outcome.news[:MAX_NEWS])
     if outcome.ending is Ending.DONE and not outcome.session and request.thread["session"]:  # a `/run`
         asked, output = one_line(job.text), outcome.text[:MAX_NEWS]
         request.tell_session(
@@ -78,7 +80,7 @@ def _account(run: Run, outcome: Outcome) -> None:
     with request.journal.transaction():
         request.update(seconds=request.row["seconds"] + outcome.seconds)
         if total is not None:
-            request.update(cost=(request.row["cost"] or 0) + (total - before if total >= before else total))
+            run.spend(total - before if total >= before else total)
         if outcome.session and outcome.ending is not Ending.NO_SESSION:
             news = "" if outcome.ending is Ending.DONE else thread["news"]
             # Only what this turn was told is cleared: an undo at the desk may have added more since.

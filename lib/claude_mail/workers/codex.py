@@ -192,7 +192,8 @@ class _Turn:
         match event:
             case {"type": "thread.started", "thread_id": str(name)} if re.fullmatch(r"\w[\w-]*", name):
                 self.session = name
-                atomic.write(self._job.scratch / "session", name.encode())
+                if not self._job.stage:
+                    atomic.write(self._job.scratch / "session", name.encode())
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self._answer = text.strip()
             case {"type": "item.started", "item": {"type": "command_execution", "command": str(command)}}:

@@ -18,7 +18,7 @@ def warm_up() -> None:
 
 def work(job: Job, supervisor: Supervisor) -> Outcome:
     if job.desk.kind != "work":
-        return _ask(job, supervisor)
+        return ask(job, supervisor)
     if order := re.match(_RUN, job.text):
         from claude_mail.workers.pipelines import worker
 
@@ -26,8 +26,8 @@ def work(job: Job, supervisor: Supervisor) -> Outcome:
     if (job.settings.home / "commands").is_dir():
         from claude_mail.workers.pipelines import planner
 
-        return planner.work(job, supervisor, _ask)
-    return _ask(job, supervisor)
+        return planner.work(job, supervisor, ask)
+    return ask(job, supervisor)
 
 
 def refresh(action: Action, settings: Settings) -> Action:
@@ -50,7 +50,7 @@ def carry_out(action: Action, job: Job, supervisor: Supervisor) -> "Done":
     return approved.carry_out(action, job, supervisor)
 
 
-def _ask(job: Job, supervisor: Supervisor, extra_rails: str = "") -> Outcome:
+def ask(job: Job, supervisor: Supervisor, extra_rails: str = "") -> Outcome:
     if job.desk.agent == "codex":
         from claude_mail.workers import codex
 

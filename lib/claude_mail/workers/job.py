@@ -40,6 +40,7 @@ class Job(NamedTuple):
     timeout: float
     again: bool = False  # an earlier attempt at this request had started
     grants: tuple[Action, ...] = ()  # calls that the owner approved: allow each once
+    stage: bool = False  # of a pipeline: its session is not the thread's
 
     @property
     def by_owner(self) -> bool:
@@ -82,6 +83,7 @@ class Outcome(NamedTuple):
     notes: tuple[str, ...] = ()  # ours, for the reply
     resets_at: float = 0.0
     resume_command: str = ""  # continues the session at the desk
+    news: str = ""  # for the session's next turn: what happened after this one
 
 
 class Supervisor:
@@ -99,6 +101,9 @@ class Supervisor:
 
     def record(self, kind: str, detail: str) -> None:
         """A row in the journal: a tool call "allowed", "held" or "denied", or a pipeline's "stage"."""
+
+    def spend(self, dollars: float) -> None:
+        """A cost outside the thread's session: that of a pipeline's agent stage."""
 
     def hold(self, action: Action) -> None:
         """Told at once of each action that will be in `Outcome.held`, in case the run never gets there."""

@@ -1,8 +1,8 @@
-"""An agent stage: claude under the desk's rails and tool policy, in a session of its own."""
+"""An agent stage: the desk's agent, under its rails and tool policy, in a session of its own."""
 
 import json
 
-from claude_mail.workers import claude
+from claude_mail.workers import dispatch
 from claude_mail.workers.job import Ending, Job, Outcome, Supervisor
 from claude_mail.workers.pipelines.command import fill
 from claude_mail.workers.pipelines.plan import Step
@@ -26,10 +26,10 @@ def run(step: Step, data: str, job: Job, supervisor: Supervisor) -> Outcome:
         tag = f"input-{job.session[:8]}"  # which the data cannot have guessed, and so cannot close
         parts.append(f"<{tag}>\n{data.rstrip()}\n</{tag}>")
     prompt, rails = job.settings.redact("\n\n".join(parts)), _RAILS.format(files=job.files)
-    model = command.model or (job.desk.model if job.desk.agent == "claude" else "")
-    job = job._replace(desk=job.desk._replace(model=model), prompt=prompt, text="", grants=())
+    desk = job.desk._replace(model=command.model or job.desk.model)
+    job = job._replace(desk=desk, prompt=prompt, text="", grants=(), stage=True)
     if job.resume:
-        outcome = claude.run(job._replace(prompt=f"{_AGAIN}\n\n{prompt}"), supervisor, rails)
+        outcome = dispatch.ask(job._replace(prompt=f"{_AGAIN}\n\n{prompt}"), supervisor, rails)
         if outcome.ending is not Ending.NO_SESSION:  # else it was paused before it had done anything
             return outcome
-    return claude.run(job._replace(resume=False), supervisor, rails)
+    return dispatch.ask(job._replace(resume=False), supervisor, rails)

@@ -23,12 +23,16 @@ class _Keyboard(Supervisor):
         super().__init__()
         self._journal, self._stack, self._take_turn = journal, stack, take_turn
         self._turn: ExitStack | None = None
+        self.cost: float | None = None
 
     def before_change(self) -> str:
         """No checkpoint: undo goes by mail requests, and this is none."""
         if not self._turn and (turn := self._take_turn(self._journal.settings.workspace, self.halt)):
             self._turn = self._stack.enter_context(turn)
         return "" if self._turn else "the run is being stopped"
+
+    def spend(self, dollars: float) -> None:
+        self.cost = (self.cost or 0) + dollars
 
     def record(self, kind: str, detail: str) -> None:
         self._journal.note(kind, detail, subject="commands run")
@@ -55,4 +59,5 @@ def run(settings: Settings, calls: Sequence[Call], read: Callable[[], str], take
         checked, text = worker.prepare(calls, job), settings.redact(read())
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a stage has a session of its own
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: keyboard.halt.set()))
-        return Runner(checked, job, keyboard, Progress(job.scratch, False)).run(text)
+        outcome = Runner(checked, job, keyboard, Progress(job.scratch, False)).run(text)
+        return outcome._replace(session_cost=keyboard.cost)

@@ -32,13 +32,12 @@ class Runner:
         self._total = len(plan.stages)
         self._reached = 0
         self._seconds = 0.0  # of this attempt
-        self._cost: float | None = None
         self._notes: list[str] = []
         self._held: list[Action] = []
         self.verbatim = False  # whether the outcome's text is a program's own output
 
     def run(self, text: str) -> Outcome:
-        """The outcome names no session. Its cost is that of all the agent stages, over every attempt."""
+        """The outcome names no session and no cost: the supervisor is told each stage's."""
         try:
             data = self._chain(self._plan.steps, _Data(text), self._job.timeout)
             outcome, self.verbatim = Outcome(Ending.DONE, data.text), data.verbatim
@@ -47,10 +46,7 @@ class Runner:
             rest = [f"`{stage.command.name}`" for stage in self._plan.stages[self._reached :]]
             if rest and outcome.ending not in PAUSES:
                 outcome = outcome._replace(text=f"{outcome.text}\n\nNot run: {', '.join(rest)}.")
-        cost = None if outcome.ending in (*PAUSES, Ending.HALTED) else self._cost
-        return outcome._replace(
-            seconds=self._seconds, session_cost=cost, notes=tuple(self._notes), held=tuple(self._held)
-        )
+        return outcome._replace(seconds=self._seconds, notes=tuple(self._notes), held=tuple(self._held))
 
     def _chain(self, steps: Sequence[Step], data: _Data, deadline: float) -> _Data:
         for step in steps:
@@ -83,8 +79,6 @@ class Runner:
         elif fact["state"] == "started":
             self._record(step, "interrupted, and not run again")
             raise _Stop(f"{title} {_INTERRUPTED}")
-        if fact["cost"] is not None:
-            self._cost = (self._cost or 0) + fact["cost"]
         if fact["state"] == "failed":
             raise _Stop(fact["text"])
         if fact["holds"] and self._reached < self._total:  # the next stage would pass on work half done
@@ -117,6 +111,8 @@ class Runner:
         if ending in PAUSES:
             self._progress.save({key: {"state": "paused", "session": outcome.session or session}})
             raise _Stop(f"{title} cannot go on. {text}", ending, outcome.resets_at)
+        if outcome.session_cost is not None:  # not at a pause: it will be that of the whole session
+            self._supervisor.spend(outcome.session_cost)
         if ending is Ending.HALTED:
             self._notes.append(f"{title} was running, and may have done part of its work.")
             raise _Stop(f"{title} was stopped.", ending)
@@ -125,7 +121,7 @@ class Runner:
         elif ending is not Ending.DONE:
             text = f"{title} failed. {text}"
         state = "done" if ending is Ending.DONE else "failed"
-        fact = {"state": state, "text": text, "cost": outcome.session_cost, "holds": bool(outcome.held)}
+        fact = {"state": state, "text": text, "holds": bool(outcome.held)}
         self._progress.save({key: fact})
         return fact
 
