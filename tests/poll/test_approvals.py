@@ -44,8 +44,10 @@ def test_a_failure_stops_the_rest(world, ran):
 
 def test_go_picks_and_a_wrong_pick_spends_nothing(world, ran):
     held = hold(world, "one", "two")
-    assert "no 3" in text(answer(world, held, "go 3"))
-    answer(world, held, "go 2")
+    world.configure(MAX_RUNS_PER_HOUR=1)
+    mistyped = answer(world, held, "go 3")
+    assert "no 3" in text(mistyped)
+    answer(world, mistyped, "go 2")
     assert ran() == ["two"]
 
 
@@ -109,6 +111,23 @@ def test_the_code_ties_a_go_when_our_message_id_was_rewritten(world, ran):
     held.replace_header("Message-ID", "<rewritten@provider.example>")
     answer(world, held, "go")
     assert ran() == ["one"]
+
+
+def test_with_no_threading_headers_the_subject_tells_a_reply_from_a_new_thread(world, ran):
+    held = hold(world, "one")
+    for body in (f"go {code(held)}", quoting(held, "go")):
+        exchange(world, body, subject=f"[ok:{world.phrase}] Holiday plans")
+    assert ran() == []
+    exchange(world, quoting(held, "go"), subject=held["Subject"].replace("Re:", "AW:"))
+    assert ran() == ["one"]
+
+
+def test_a_go_with_nothing_held_is_bound_by_the_hourly_limit(world):
+    world.configure(MAX_RUNS_PER_HOUR=1)
+    first = exchange(world, "go")
+    world.ask(quoting(first, "go"), reply_to=first)
+    poll(world)
+    assert len(agent.runs(world)) == 1
 
 
 def test_only_the_owner_approves_another_senders_list(world, ran):

@@ -1,8 +1,11 @@
 """The main job, through `claude-mail poll` as a process."""
 
 import json
+import subprocess
+import sys
 import time
 from email import message_from_bytes, policy
+from pathlib import Path
 
 import pytest
 
@@ -207,6 +210,23 @@ def test_attachments_go_in_and_outbox_files_come_back(world):
     assert [part.get_filename() for part in world.sent[0].iter_attachments()] == ["report.txt"]
     assert not list(answer(world, world.sent[0], "Thanks").iter_attachments())
     assert not any(world.workspace.iterdir())
+
+
+def test_outbox_files_keep_apart_when_their_names_fold_together(world):
+    agent.script(
+        world, *(agent.call("Write", file_path=f"{{outbox}}/{n}", content=n) for n in ("a/b.txt", "a-b.txt"))
+    )
+    assert [part.get_filename() for part in exchange(world, "Files").iter_attachments()] == [
+        "a-b.txt",
+        "2-a-b.txt",
+    ]
+
+
+def test_a_checkouts_script_with_only_options_makes_a_pass(world):
+    world.ask("Hello")
+    launch = Path(__file__).parents[2] / "scripts" / "launch.py"
+    assert subprocess.run([sys.executable, launch, "--quiet"], env=world.environ()).returncode == 0
+    assert len(world.sent) == 1
 
 
 def test_a_subject_alone_is_a_request_and_a_huge_text_becomes_a_file(world):

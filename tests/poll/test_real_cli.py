@@ -78,6 +78,17 @@ def test_killing_the_poller_releases_nothing(world, api, pushes):
     assert pushes() == 0 and text(world.sent[0]).startswith("Nothing was pushed.")
 
 
+def test_a_killed_sandbox_leaves_nothing_among_the_changes(world, api):
+    api.script(bash("echo 1 >> n; sleep 40"))
+    world.ask("Count")
+    process = world.start("poll")
+    until((world.workspace / "n").exists)
+    process.kill()
+    poll(world)
+    assert ".claude" not in text(world.sent[0]).partition("CHANGED FILES")[2]
+    assert [file.name for file in world.workspace.iterdir()] == ["n"]
+
+
 def test_an_api_outage_is_a_pause(world, api):
     api.script(Failure(529, "overloaded_error"))
     world.ask("Hello")

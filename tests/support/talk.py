@@ -3,8 +3,10 @@
 import re
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from email import message_from_bytes, policy
+from email.utils import formatdate
 
 from claude_mail.mail.words import CODE
 
@@ -27,7 +29,9 @@ def poll(world, status=0):
 def exchange(world, body, **options):
     """Send a mail, make a pass, and return the last thing that was sent."""
     before = len(world.sent)
-    world.ask(body, **options)
+    # The same words in the same second would be a replay, and only a test is that quick.
+    date = formatdate(time.time() - 60 * (before % 1000))
+    world.ask(body, **options | {"headers": {"Date": date, **options.get("headers", {})}})
     done = poll(world)
     assert len(world.sent) > before, done.stderr
     return world.sent[-1]

@@ -100,6 +100,8 @@ def run(words: list[str], options: SimpleNamespace) -> int:
     add_shared(top)
     top.add_argument("command", nargs=argparse.REMAINDER)
     top.parse_args(words, args)
+    if args.checkout and not (args.help or args.command):  # `./run.sh --quiet`
+        args.command = ["poll"]
     if args.help or args.command in ([], ["help"]):
         print(_help())
         return 0

@@ -49,7 +49,9 @@ class Parcel:
             return
         data = clean.encode(errors="surrogateescape")
         if self._admit(name, len(data)):
-            self.files.append(File(self._redact(name).replace("/", "-"), data))
+            name, taken = self._redact(name).replace("/", "-"), {file.name for file in self.files}
+            names = (f"{number}-{name}" if number > 1 else name for number in range(1, MAX_FILES + 2))
+            self.files.append(File(next(free for free in names if free not in taken), data))
             self._room += room_for_file(0) - len(data)
 
     def drop_last(self) -> None:

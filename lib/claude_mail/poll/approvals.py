@@ -58,9 +58,10 @@ def obstacle(request: Request) -> str:
     held_list = _list_of(request)
     size = len(lists.parse(held_list["actions"]))
     beyond = [pick for pick in request.mail.picks if not 1 <= pick <= size]
-    return lists.why_spent(held_list) or (
-        f"the list has {count(size, 'action')}, and no {beyond[0]}" if beyond else ""
-    )
+    if (spent := lists.why_spent(held_list)) or not beyond:
+        return spent
+    # With the code in it, an answer to this very mail is tied to the list.
+    return f"list {held_list['code']} has {count(size, 'action')}, and no {beyond[0]}. It still waits"
 
 
 def refuse(request: Request) -> str:

@@ -11,7 +11,6 @@ from claude_mail.gate.verdict import Verdict
 from claude_mail.journal import Journal, Row, marks
 from claude_mail.mail.headers import Head
 from claude_mail.mail.words import CODE, Word
-from claude_mail.memory import Memory
 from claude_mail.workers.job import Action
 
 if TYPE_CHECKING:
@@ -40,20 +39,28 @@ def tie(
     journal = office.journal
     if word.name not in ("go", "no"):
         return None
-    if word.code:
-        codes = [word.code.upper()]
-    elif verdict.reply_signed and Memory(journal).ours(head.in_reply_to):
-        return journal.row("SELECT * FROM lists WHERE message_id = ?", head.in_reply_to)
-    else:
-        codes = list(dict.fromkeys(re.findall(CODE, text)))[:100]
+    answered = journal.row("SELECT * FROM lists WHERE message_id = ?", head.in_reply_to)
+    if answered and verdict.reply_signed and not word.code:
+        return answered
+    codes = [word.code.upper()] if word.code else list(dict.fromkeys(re.findall(CODE, text)))[:100]
     # Quoted history can hold the codes of older lists too.
     found = journal.row(
         f"SELECT * FROM lists WHERE code IN ({marks(codes)}) ORDER BY id DESC LIMIT 1", *codes
     )
-    if found is None or (thread and thread["id"] != found["thread"]):
+    if found is None or not (
+        thread["id"] == found["thread"] if thread else _same_subject(office, found, head)
+    ):
         return None
     its_sender = journal.get("threads", found["thread"])["sender"]
     return found if verdict.sender in (office.settings.owner, its_sender) else None
+
+
+def _same_subject(office: "Office", held_list: Row, head: Head) -> bool:
+    """All that tells a reply from a new thread, where a provider has lost or rewritten our id."""
+    sql = "SELECT subject FROM requests WHERE id = (SELECT request FROM letters WHERE message_id = ?)"
+    listed = office.journal.value(sql, held_list["message_id"]) or ""
+    words = set(re.findall(r"\w+", office.settings.redact(head.subject).lower()))
+    return words.issuperset(re.findall(r"\w+\b(?!:)", listed[:150].lower())[:10])  # less "Re:" and its like
 
 
 def open_in(journal: Journal, thread: int) -> Row | None:

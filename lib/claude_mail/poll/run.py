@@ -94,15 +94,18 @@ class Run(Supervisor):
 
             last = one_line(self.request.settings.redact(self._last_call), 160)
             steps = f", {count(self._calls, 'step')} so far. The last:\n\n    {last}" if self._calls else "."
-            text = f"Still working after {duration(elapsed)}{steps}\n\nReply **stop** to end the run."
+            text = f'Still working after {duration(elapsed)}{steps}\n\nReply "stop" to end the run.'
             with suppress(Problem):
                 letters.notify(self.office, self.request, "progress", text)
 
     def recover(self) -> None:
         """After an interruption: no second agent may start beside an orphan."""
         from claude_mail.workers.process import end_orphans
+        from claude_mail.workers.sandbox import remove_litter
 
         end_orphans(self.request.scratch)
+        if self._changing():
+            remove_litter(self.request.desk.workspace)
         self.end_changes()
         with self.request.journal.transaction():
             self.request.update(state="waiting", interruptions=self.request.row["interruptions"] + 1)

@@ -75,12 +75,12 @@ class Runs:
     def _allowed(self, row: Row, public: bool) -> bool:
         """The hourly limit: for each sender, or for all the senders of an answer desk together."""
         settings, journal = self._office.settings, self._office.journal
-        if row["started"] or row["word"] == "undo":
+        if row["started"] or row["word"] == "undo" or self._answers_a_list(row):
             return True
         answer_desks = [desk.name for desk in settings.desks if desk.kind == "answer"]
         recent = journal.rows(
             "SELECT started, desk FROM requests r JOIN threads t ON t.id = thread WHERE started > ?"
-            f" AND word != 'undo' AND {'t.desk' if public else 'r.sender'} = ? ORDER BY started",
+            f" AND (word = '' OR seconds > 0) AND {'t.desk' if public else 'r.sender'} = ? ORDER BY started",
             time.time() - HOUR,
             row["desk" if public else "sender"],
         )
@@ -93,6 +93,14 @@ class Runs:
             detail = f"over MAX_RUNS_PER_HOUR ({settings.max_runs_per_hour}); it runs when the hour allows"
             journal.note_on(journal.get("requests", row["id"]), "waiting", detail)
         return False
+
+    def _answers_a_list(self, row: Row) -> bool:
+        """Such a go or no needs a person each time, so it cannot be part of a loop."""
+        if row["word"] not in ("go", "no"):
+            return False
+        from claude_mail.poll.approvals import concerns_a_list
+
+        return concerns_a_list(Request(self._office.settings, self._office.journal, row["id"]))
 
     def _start(self, request_id: int) -> None:
         from claude_mail.poll.run import Run

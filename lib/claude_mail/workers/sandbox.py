@@ -5,6 +5,7 @@ import re
 import shlex
 import stat
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +49,21 @@ def trial(settings: Settings) -> str:
     argv = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"]
     done = process.ask(argv, process.environment(settings))
     return f"bubblewrap cannot start ({done.stderr.decode(errors='replace').strip()})" if done.code else ""
+
+
+def remove_litter(workspace: Path, guarded: Iterable[str] = ()) -> None:
+    """claude leaves an empty folder behind and, if killed, the empty files that it had mounted on."""
+    for path in (
+        *(workspace / name for name in _PLACEHOLDERS),
+        *map(Path, guarded),
+        *workspace.glob(".claude/*"),
+    ):
+        with suppress(OSError):
+            if (path.lstat().st_size, path.lstat().st_mode) == (0, stat.S_IFREG | 0o444):
+                path.unlink()
+    with suppress(OSError):
+        (workspace / ".claude" / ".cc-writes").rmdir()
+        (workspace / ".claude").rmdir()
 
 
 class Sandbox:
@@ -125,16 +141,7 @@ class Sandbox:
                 os.unlink(f"{git}/commondir")
 
     def tidy(self) -> None:
-        """claude leaves an empty folder behind and, if killed, the empty files that it had mounted on."""
-        workspace = Path(self._reach.workspace)
-        paths = [*(workspace / name for name in _PLACEHOLDERS), *map(Path, self._reach.fixed)]
-        for path in [*paths, *workspace.glob(".claude/*")] if self.mode == "sandbox" else ():
-            with suppress(OSError):
-                if (path.lstat().st_size, path.lstat().st_mode) == (0, stat.S_IFREG | 0o444):
-                    path.unlink()
-        with suppress(OSError):
-            (workspace / ".claude" / ".cc-writes").rmdir()
-            (workspace / ".claude").rmdir()
+        remove_litter(Path(self._reach.workspace), self._reach.fixed)
         self.restore_gits()
         caches.prune(self._reach.cache)
 
