@@ -97,6 +97,9 @@ def test_a_key_for_an_allowed_sender_does_not_outlive_the_setting_as_x(run, home
         (["add", "bot@example.org", "--permissions", "rwx"], 1, "own address"),
         (["add", "me@example.com", "--permissions", "r"], 1, "ALLOWED_SENDERS"),
         (["remove", "me@example.com"], 1, "ALLOWED_SENDERS"),
+        (["add", "d@b.example", "--alias", "owner"], 1, "always means the first address"),
+        (["add", "d@b.example", "--name", " Owner"], 1, "always means the first address"),
+        (["add", "d@b.example", "--alias", "d@work"], 1, "taken for an address"),
         (["remove", "Ana Ruis"], 1, "did you mean Ana Ruiz"),
     ],
 )
@@ -161,7 +164,8 @@ def test_whoami_names_the_file_that_is_missing(run):
 def test_the_example_desk_loads_and_only_drafts():
     support, _ = desks.load(Path(__file__).parents[2] / "examples" / "desks", desks.Desk("", Path()))
     assert (support.kind, support.send_mode) == ("answer", "draft")
-    assert support.covers(["support@example.org"], "Help")
+    assert support.covers(["support@shop.example"], "Help")
+    assert not support.covers(["support@othershop.example", "a+support@othershop.example"], "Help")
     assert not support.serves("someone@example.org")
 
 

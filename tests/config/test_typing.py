@@ -231,3 +231,18 @@ def test_no_value_crashes_or_opens_lock_three(typed, name, text):
 def test_every_listed_address_is_found_in_order(people):
     text = ", ".join(("{}", "Ana B. <{}>", '"x@y.org; Z" <{}>')[form].format(a) for a, form in people)
     assert values.addresses("X", text) == tuple(dict.fromkeys(address for address, _ in people))
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("IMAP_PASSWORD", "MAIL_PASSWORD"),
+        ("IMAP_PASS", "MAIL_PASSWORD"),
+        ("IMAP_PASSWORD_FILE", "MAIL_PASSWORD_FILE"),
+        ("IMAP_USER", "MAIL_USER"),
+        ("SMTP_USERNAME", "SMTP_USER"),
+    ],
+)
+def test_other_programs_names_for_a_login_lead_to_ours(typed, name, meant):
+    with pytest.raises(SettingsError, match=rf"{name} is not a setting \(did you mean {meant}\?"):
+        typed(f"{name}=x")

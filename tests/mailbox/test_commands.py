@@ -81,7 +81,8 @@ def test_search_filters(box):
     assert found(box, "search", "--since", "2d") == found(box, "list", "--unread") == [new]
     assert found(box, "search", "--before", "2024-03-05") == []
     assert [put(box, subject="Rechnung für März")] == found(box, "search", "März")
-    fails(box, 2, "write a day as", "list", "--since", "03/04/2024")
+    assert found(box, "list", "--since", "36h") == found(box, "list", "--since", "2024/03/06")
+    fails(box, 2, "write a time as", "list", "--since", "03/04/2024")
     fails(box, 2, "the limit must be", "list", "--limit", "0")
 
 

@@ -282,3 +282,14 @@ def test_each_action_and_refusal_is_in_the_log(box, agent):
     rows = {row["kind"]: row for row in ran(box, "log") if row["agent"] == LABEL}
     assert rows["tool"]["detail"].startswith("read") and "AGENT_MOVE" in rows["tool refused"]["detail"]
     assert LABEL in box.run("log").stdout
+
+
+@pytest.mark.parametrize("name", ["GNUPGHOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"])
+def test_it_cannot_attach_from_a_relocated_login_folder(box, name):
+    (folder := box.home / "logins").mkdir()
+    (folder / "token").write_text("token")
+    words = ("send", "owner", "Hi", "--body", "x", "--attach", str(folder / "token"))
+    agent = {"CLAUDE_MAIL_AGENT": "helper"}
+    done = box.run(*words, env=agent | {name: str(folder)})
+    assert (done.returncode, box.sent) == (1, []) and "private or hidden" in " ".join(done.stderr.split())
+    assert box.run(*words, env=agent).returncode == 0

@@ -163,3 +163,12 @@ def test_disable_puts_claude_md_back_as_it_was(box, repo, before):
 def test_a_repositorys_name(monkeypatch, url, name):
     monkeypatch.setattr(repository, "git_config", lambda _: url)
     assert repository.name() == name
+
+
+def test_a_reply_carries_no_escape_codes_of_the_mail(box):
+    split = f"{box.phrase[:4]}\x1b[0m{box.phrase[4:]}"
+    uid = put(box, f"\x1b[31mred\x1b[0m \x1b]0;title\x07\n{split}", "=?utf-8?q?Log=1B[2J?=")
+    ran(box, "reply", uid, "--body", "Seen")
+    [sent] = box.sent
+    assert text(sent).endswith("> red \ufffd]0;title\ufffd\n> [hidden]\n")
+    assert "\x1b" not in text(sent, "html") + sent["Subject"]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import time
 from types import SimpleNamespace
 
@@ -8,6 +9,8 @@ import pytest
 from claude_mail.journal import Journal
 from claude_mail.service import cron, launchd
 from support import stand_in
+from support.commands import Commands, ring  # noqa: F401
+from support.gpg import needs_gpg
 
 
 @pytest.fixture(autouse=True)
@@ -194,3 +197,47 @@ def test_folders_that_macos_protects(machine, world, monkeypatch):
     monkeypatch.setenv("HOME", str(world.home))
     [warning] = launchd.protected_folders(world.settings())
     assert "~/Documents, which holds WORKSPACE" in warning
+
+
+@needs_gpg
+def test_a_pinned_key_that_cannot_sign_fails(machine, world, ring):  # noqa: F811
+    revoked, lapsed = ring.new_key("r@b.example"), ring.new_key("l@b.example", subkey=True)
+    ring.revoke(revoked)
+    ring.run("--quick-set-expire", lapsed, "1d", "*", at=1_600_000_100)
+    subkey = re.findall(r"fpr:+(\w+)", ring.run("--with-colons", "--list-keys", ring.owner).decode())[1]
+    good = {"good": ring.owner, "subkey": subkey}
+    bad = {
+        "is not in the keyring": "AB12" * 10,
+        "is revoked": revoked,
+        "has expired": ring.new_key("e@b.example", expires="1d"),
+        "has no signing subkey in force": lapsed,
+    }
+    machine.env["GNUPGHOME"] = str(ring.home)
+
+    def pin(keys):
+        entries = (f'[[contact]]\naddress = "{k}@b.example"\npgp_key = "{k}"\n' for k in keys.values())
+        (world.env_file.parent / "contacts.toml").write_text("".join(entries))
+        return [
+            (f["state"], f["detail"].rpartition(", ")[2]) for f in examine(machine) if f["check"] == "keys"
+        ]
+
+    assert pin(good) == [("ok", "2 pinned keys in the keyring and in force")]
+    assert pin(good | bad) == [("fail", fault) for fault in bad]
+
+
+@needs_gpg
+def test_commands_are_verified_and_their_variables_known(machine, world, ring, monkeypatch):  # noqa: F811
+    commands = Commands(world, ring, monkeypatch)
+    commands.add_examples()
+    commands.write("new", "run: [cat]\nenv: [NEW_TOKEN]")
+    world.configure(NOTIFY_URL="http://127.0.0.1:1/", NEW_TOKEN="x")
+    findings = examine(machine)
+    assert said(findings, "fail") == {} and "settings" not in said(findings, "note")
+    assert "`new` is unsigned" in said(findings, "note")["commands"]
+    (commands.folder / "notify.py").write_text("print()")
+    assert "`notify` was edited" in said(examine(machine), "fail")["commands"]
+
+
+def test_gnupghome_in_the_file_is_noted(machine, world):
+    world.configure(GNUPGHOME=world.home / "ring")
+    assert "export it" in said(examine(machine), "note")["settings"]

@@ -68,6 +68,7 @@ def test_log_gives_each_fate_with_its_reason_and_trust(world):
         (["--uid", "7"], ["b"]),
         (["--agent", "helper"], ["c"]),
         (["--since", "1h"], ["a", "b", "c"]),
+        (["--since", "Yesterday"], ["a", "b", "c"]),
         (["--since", "2999-01-01"], []),
     ],
 )
@@ -168,3 +169,12 @@ def test_retry_sends_a_refused_answer_without_a_second_run(machine, world):
     assert data(world, "retry")["answers"] == 1
     world.run("poll")
     assert (len(world.sent), len(stand_in.runs(world)), data(world, "status")["unsent"]) == (1, 1, [])
+
+
+def test_status_counts_deferred_mail_but_not_mail_that_was_left(world):
+    assert "Deferred" not in world.run("status").stdout
+    with Journal(world.settings()) as journal:
+        for uid, again in enumerate((None, 0, 2e9), 1):
+            journal.insert("skipped", uidvalidity=1, uid=uid, since=0, tries=1, not_before=again)
+    assert data(world, "status")["deferred"] == 2
+    assert "2 mails to be checked again" in world.run("status").stdout

@@ -3,6 +3,7 @@ import re
 from urllib.parse import unquote
 
 import pexpect
+import psutil
 import pytest
 
 from claude_mail.config import envfile
@@ -10,6 +11,7 @@ from claude_mail.demo.world import COMMAND, World
 from claude_mail.service import setup
 from support import stand_in
 from support.schedulers import Machine
+from support.waiting import until
 
 PLUMBING = ("TLS_CA_FILE", "DNS_SERVER", "CLAUDE_BIN", "STATE_DIR")
 SERVERS = ("IMAP_HOST", "IMAP_PORT", "SMTP_HOST", "SMTP_PORT")
@@ -88,6 +90,8 @@ def test_from_a_terminal_to_an_answered_mail(machine, world):
 def test_leaving_the_wizard_writes_nothing(machine, world, key):
     child = wizard(machine, start_afresh(world))
     child.expect_exact("The bot's own address")
+    # Python's readline draws the prompt and then waits. A signal in between is seen only at the next key.
+    until(lambda: psutil.Process(child.pid).status() == psutil.STATUS_SLEEPING)
     child.sendcontrol(key)
     assert "Traceback" not in converse(child)
     assert child.exitstatus in (1, 130)
@@ -137,6 +141,7 @@ def test_unread_mail_needs_consent(machine, world):
         (["--set", "SMTP_PASSWORD=wrong"], 1, "SMTP server"),
         (["--set", "MAIL_USER=nobody"], 1, "IMAP server"),
         (["--owner", World.bot], 1, "its own address"),
+        (["--set", "SMTP_PASS=x"], 2, "'SMTP_PASS' is not a setting (did you mean SMTP_PASSWORD?)"),
         (["--set", "IMAP_HSOT=x"], 2, "did you mean IMAP_HOST"),
         (["--set", "MAIL_FOOTER=a\nREQUIRE_AUTH_PASS=false"], 1, "control character"),
     ],
@@ -239,3 +244,9 @@ def test_it_says_when_claude_could_not_answer(machine, world):
 def test_advice_keeps_the_identity(machine, world):
     assert "`claude-mail --identity work setup`" in machine.run("status", "--identity", "work").stderr
     assert "`claude-mail --identity work install`" in by_flags(machine, "--identity", "work").stdout
+
+
+def test_each_identity_has_its_own_workspace(machine, world):
+    assert by_flags(machine, "--identity", "work").returncode == 0
+    stored = envfile.read(world.home / ".config/claude-mail/identities/work/.env")
+    assert stored["WORKSPACE"] == str(world.home / "claude-mail-workspace-work")

@@ -68,9 +68,14 @@ def _add(settings: Settings, args: argparse.Namespace) -> Result:
     if contact.address == settings.address and "x" in contact.permissions and args.permissions:
         raise Problem(f"{contact.address} is the bot's own address, which gives no orders: leave out x")
     others = {n.casefold(): c for c in settings.contacts if c.address != contact.address for n in c.names}
+    for name in map(one_line, [*args.alias, args.name or ""]):
+        if name.casefold() == "owner" and contact.address != settings.owner:
+            raise Problem(f"{name!r} always means the first address in ALLOWED_SENDERS: choose another name")
     for alias in args.alias:
         if other := others.get(one_line(alias).casefold()):
             raise Problem(f"{alias!r} already names {other.address}: choose another alias")
+        if "@" in alias:
+            raise Problem(f"{alias!r} would be taken for an address: choose an alias without @")
     saved = contact
     if contact.address in settings.allowed_senders:  # x must end when the address leaves that setting
         listed = contacts.Contacts(settings.contacts.path, ()).get(contact.address)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from claude_mail.cli.agents import add_folder, open_mailbox
 from claude_mail.cli.output import Result, paint, table
+from claude_mail.config import moment
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
 from claude_mail.mailbox.session import BODY_BYTES, PAGE, Data, Mailbox
@@ -49,7 +50,7 @@ def _add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--from", dest="sender", default="", help="a contact, or part of a From header")
     parser.add_argument("--subject", default="", help="part of the subject")
     parser.add_argument("--text", default="", help="part of the headers or body")
-    parser.add_argument("--since", default="", metavar="DAY", help="2027-01-31, today, yesterday, 3d or 2w")
+    parser.add_argument("--since", default="", metavar="DAY", help=f"from the day of {moment.FORMS}")
     parser.add_argument("--before", default="", metavar="DAY", help="up to, but without, that day")
     parser.add_argument("--unread", action="store_true", help="only unread mail")
     parser.add_argument("-n", "--limit", type=int, default=PAGE, help="default: %(default)s")

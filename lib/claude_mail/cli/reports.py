@@ -6,10 +6,10 @@ import re
 import sys
 import time
 from collections.abc import Sequence
-from datetime import datetime
 
 from claude_mail.cli.output import Result, paint, table, wrap, write
 from claude_mail.cli.parser import advice, identity_of, load_settings
+from claude_mail.config import moment
 from claude_mail.config.settings import Settings
 from claude_mail.errors import UsageError
 from claude_mail.journal import Journal
@@ -23,7 +23,6 @@ from claude_mail.text import count, duration, one_line, visible
 _COLOURS = dict.fromkeys(("answered", "drafted", "accepted"), "green")
 _COLOURS |= dict.fromkeys(("ignored", "deferred", "left", "waiting", "held", "unsent"), "yellow")
 _COLOURS |= dict.fromkeys(("error", "failed", "refused", "denied", "tool refused"), "red")
-_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 _MOST_ROWS = 20  # of each list in `status`; --json has them all
 
 
@@ -41,15 +40,19 @@ def run_status(args: argparse.Namespace) -> Result:
     settings, now = _settings(args), time.time()
     with Journal(settings, create=False) as journal:
         seen, trouble = history.overview(journal), journal.fact("trouble")
+        deferred = journal.value("SELECT count(*) FROM skipped WHERE not_before IS NOT NULL")
     tick, passing = lock.last_tick(settings), lock.running(settings)
 
-    def ago(moment: float) -> str:
-        return f"{duration(max(now - moment, 0))} ago"
+    def ago(then: float) -> str:
+        return f"{duration(max(now - then, 0))} ago"
 
     last = ago(tick) if tick else advice("never: run `claude-mail install`, or `claude-mail poll`", args)
     rows = [("Mailbox", f"{settings.address}, {settings.folder}")]
     rows += [("Last tick", f"{last}; a pass is at work" if passing else last)]
     rows += [(paint("Trouble", "red"), trouble)] if trouble else []
+    if deferred:
+        why = advice("`claude-mail log --kind deferred` says why", args)
+        rows.append((paint("Deferred", "yellow"), f"{count(deferred, 'mail')} to be checked again; {why}"))
     started = "started" if passing else "interrupted, for the next pass to take up; started"
     sections = {
         "Running": [f"{_about(t.sender, t.subject)}: {started} {ago(t.since)}" for t in seen.running],
@@ -67,7 +70,7 @@ def run_status(args: argparse.Namespace) -> Result:
         rows.append(("", advice("`claude-mail retry` sends refused answers again", args)))
     rows.append(("Cost", f"${seen.cost:.2f} in the last 24 hours"))
     data = {"address": settings.address, "last_tick": tick, "pass_running": passing, "trouble": trouble}
-    return Result(data | seen._asdict(), table(rows, prose=True))
+    return Result(data | {"deferred": deferred} | seen._asdict(), table(rows, prose=True))
 
 
 def add_log(parser: argparse.ArgumentParser) -> None:
@@ -85,13 +88,14 @@ def add_log(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--agent", default="", metavar="LABEL", help="what this agent did")
     parser.add_argument("--uid", type=_number, help="one mail")
-    parser.add_argument("--since", type=_moment, default=0, metavar="WHEN", help="30m, 12h, 7d or 2027-01-31")
+    parser.add_argument("--since", default="", metavar="WHEN", help=moment.FORMS)
 
 
 def run_log(args: argparse.Namespace) -> Result | None:
     settings = _settings(args)
     kinds = tuple(kind.strip().lower() for given in args.kind for kind in given.split(","))
-    wanted = history.Filter(kinds, args.sender, args.agent, args.uid, args.since)
+    since = moment.parse(args.since).timestamp() if args.since else 0
+    wanted = history.Filter(kinds, args.sender, args.agent, args.uid, since)
     if not args.follow:
         events = history.events(settings, wanted, args.limit)
         known = history.kinds(settings) if kinds and not events else []
@@ -150,14 +154,3 @@ def _number(text: str) -> int:
     if not re.fullmatch("[0-9]{1,10}", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
-
-
-def _moment(text: str) -> float:
-    if span := re.fullmatch("([0-9]{1,6}) ?([mhdw])", text.lower()):
-        return time.time() - int(span[1]) * _SECONDS[span[2]]
-    try:
-        return datetime.fromisoformat(text).timestamp()
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a time such as 30m, 12h, 7d or 2027-01-31"
-        ) from None

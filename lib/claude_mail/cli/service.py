@@ -8,7 +8,7 @@ from claude_mail.cli.dialogue import Terminal
 from claude_mail.cli.output import Result, paint, progress, table, wrap
 from claude_mail.cli.parser import advice, identity_of, load_settings
 from claude_mail.config import providers, values
-from claude_mail.config.settings import ALL_NAMES, Settings
+from claude_mail.config.settings import ALL_NAMES, Settings, name_hint
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
 from claude_mail.service import job, schedule
@@ -84,8 +84,11 @@ def _given(args: argparse.Namespace, terminal: Terminal) -> dict[str, str]:
         given["WORKSPACE"] = str(values.path("--workspace", given["WORKSPACE"], Path.cwd()))
     for item in args.set:
         name, equals, given[name] = item.partition("=")
-        if not equals or name not in ALL_NAMES:
-            raise UsageError(f"--set takes NAME=VALUE, with a setting's name{values.hint(name, ALL_NAMES)}")
+        if not equals:  # not repeated, since it may be a password
+            raise UsageError(f"--set takes NAME=VALUE{name_hint(name)}")
+        if name not in ALL_NAMES:
+            cure = name_hint(name) or ": docs/settings.md has the names"
+            raise UsageError(f"--set: {name[:80]!r} is not a setting{cure}")
     if args.password_stdin and sys.stdin.isatty():  # which would show what is typed
         given["MAIL_PASSWORD"] = terminal.ask_secret("The bot's password", "the password on a pipe")
     elif args.password_stdin:

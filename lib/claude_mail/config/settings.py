@@ -79,7 +79,9 @@ class Settings:
         self.approved_commands = self._list("APPROVED_COMMANDS")
         self.approved_mcp_tools = values.words("APPROVED_MCP_TOOLS")
 
-        self.workspace = self._path("WORKSPACE", "~/claude-mail-workspace")
+        # Beside the default identity's, not inside it, where that one's agent could reach it.
+        suffix = "" if identity.name == places.DEFAULT else f"-{identity.name}"
+        self.workspace = self._path("WORKSPACE", f"~/claude-mail-workspace{suffix}")
         # Named for the mailbox, so that two settings files for one mailbox share its lock and journal.
         mailbox = self.address if self.folder.upper() == "INBOX" else f"{self.address}-{self.folder}"
         usual_state = places.state_home() / "claude-mail" / re.sub(r"[^\w@.+-]", "_", mailbox)
@@ -219,6 +221,13 @@ def without_tag(address: str) -> str:
     return re.sub(r"\+[^@]*@", "@", address, count=1)
 
 
+def name_hint(typed: str) -> str:
+    """Other mail programs' names for a login come first: by spelling, IMAP_PASSWORD is near SMTP_PASSWORD."""
+    ours = re.sub("^IMAP_(?=USER|PASS)", "MAIL_", typed.upper())
+    ours = re.sub("_PASS$", "_PASSWORD", re.sub("_USERNAME$", "_USER", ours))
+    return hint(ours, ALL_NAMES) or hint(typed, ALL_NAMES)
+
+
 def _merge(file: Path, from_file: Mapping[str, str], environ: Mapping[str, str]) -> Values:
     values = Values(from_file)
     for name in secrets.NAMES:  # a secret in the environment also wins over its other sources in the file
@@ -229,7 +238,7 @@ def _merge(file: Path, from_file: Mapping[str, str], environ: Mapping[str, str])
     if ours := [name for name in handed_on if name in _SECRET_NAMES and name != "CLAUDE_CODE_OAUTH_TOKEN"]:
         raise SettingsError(f"AGENT_ENV names {ours[0]}, which the agent must never hold")
     for name in from_file:
-        if name not in ALL_NAMES + handed_on and (meant := hint(name, ALL_NAMES)):
+        if name not in ALL_NAMES + handed_on and (meant := name_hint(name)):
             raise SettingsError(f"{file}: {name} is not a setting{meant}")
     return values
 

@@ -6,10 +6,10 @@ so no result, offset or count depends on redacted mail or on the phrase.
 
 import re
 from collections.abc import Sequence
-from datetime import date, timedelta
 from itertools import islice
 from typing import NamedTuple
 
+from claude_mail.config import moment
 from claude_mail.errors import Problem, UsageError
 from claude_mail.mail import folder as server
 from claude_mail.mail.folder import Criteria, any_of, key
@@ -109,14 +109,8 @@ def _criteria(query: Query, repo: str) -> Criteria:
 
 
 def _day(text: str) -> bytes:
-    text = {"today": "0d", "yesterday": "1d"}.get(text.strip().lower(), text.strip())
-    try:
-        if ago := re.fullmatch("([0-9]{1,4})([dw])", text):
-            day = date.today() - timedelta(days=int(ago[1]) * (7 if ago[2] == "w" else 1))
-        else:
-            day = date.fromisoformat(re.sub("[T ].*", "", text).replace("/", "-"))
-    except ValueError:
-        raise UsageError(f"write a day as 2027-01-31, today, yesterday, 3d or 2w, not {text!r}") from None
+    """IMAP searches by whole days."""
+    day = moment.parse(text)
     return f"{day.day}-{_MONTHS[day.month - 1]}-{day.year:04}".encode()
 
 

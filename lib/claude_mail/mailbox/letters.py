@@ -15,7 +15,7 @@ from claude_mail.errors import SettingsError, UsageError
 from claude_mail.mail.compose import File, Letter, reply_subject
 from claude_mail.mailbox import files, repository
 from claude_mail.mailbox.session import Mailbox
-from claude_mail.text import one_line
+from claude_mail.text import one_line, printable
 
 MAX_RECIPIENTS = 100
 MAX_SUBJECT = 500
@@ -100,13 +100,17 @@ def prepare(box: Mailbox, message: Message, draft: bool = False) -> Prepared:
 
 
 def _body(box: Mailbox, message: Message) -> str:
-    """Without a build log's colour codes, which a mail client would show as litter."""
     text = message.body
     if message.body_file:
         try:
             text = files.load(box, message.body_file).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise UsageError(f"{message.body_file} is not UTF-8: save it as that, or attach it") from None
+    return _without_colours(text)
+
+
+def _without_colours(text: str) -> str:
+    """A mail client would show a build log's colour codes as litter."""
     return re.sub(r"\x1b(?:\[[0-?]*[@-~]|\(B)", "", text)
 
 
@@ -144,13 +148,17 @@ def _as_reply(box: Mailbox, message: Message, letter: Letter) -> tuple[Letter, s
     if not to:
         raise UsageError(f"mail {view.uid} has no single From address: name the recipient with --to")
     reading = view.readable()
-    original = settings.redact(reading.text) if reading else ""  # before it is cut
+    # Redacted after the codes go, which could join a secret's halves, and before it is cut.
+    original = settings.redact(_without_colours(reading.text)) if reading else ""
     lines = (original if len(original) <= MAX_QUOTE else original[:MAX_QUOTE] + "\n[…]").splitlines()
     author = one_line(settings.redact(view.proven_head.text("from") or head.sender), 200)
     quote = "\n".join(
-        [f"On {view.summary['date'][:10]}, {author} wrote:", *(f"> {line}".rstrip() for line in lines)]
+        [
+            f"On {view.summary['date'][:10]}, {author} wrote:",
+            *(f"> {printable(line)}".rstrip() for line in lines),
+        ]
     )
-    subject = letter.subject or reply_subject(view.proven_head.subject)
+    subject = letter.subject or printable(reply_subject(view.proven_head.subject))
     return letter._replace(
         to=to, subject=subject, in_reply_to=head.message_id, references=head.references
     ), quote

@@ -1,5 +1,6 @@
 """Why would a mail go unanswered? Each check stands alone, sends nothing and changes no mail."""
 
+import os
 import shlex
 import sys
 import time
@@ -17,7 +18,7 @@ from claude_mail.logs import log
 from claude_mail.mail.imap import Imap
 from claude_mail.mail.smtp import Smtp
 from claude_mail.poll import lock
-from claude_mail.service import cron, job, latest, launchd, schedule
+from claude_mail.service import cron, job, latest, launchd, schedule, signatures
 from claude_mail.service.finding import FAIL, NOTE, OK, Finding
 from claude_mail.text import count, duration
 from claude_mail.workers import claude
@@ -38,6 +39,8 @@ def examine(identity: Identity) -> list[Finding]:
         "imap": _imap,
         "smtp": _smtp,
         "dns": _dns,
+        "keys": signatures.keys,
+        "commands": signatures.commands,
         "claude": _claude,
         "scheduler": _scheduler,
         "journal": _journal,
@@ -76,9 +79,12 @@ def _settings(settings: Settings) -> Iterator[Finding]:
         yield Finding("settings", NOTE, detail, "remove that line")
     if warning := schedule.shell_warning(settings):
         yield Finding("settings", NOTE, warning)
-    file = settings.identity.env_file
-    known = (*loader.ALL_NAMES, *settings.agent_env)
-    if unused := [name for name in envfile.stored(file) if name not in known]:
+    stored = envfile.stored(settings.identity.env_file)
+    if stored.get("GNUPGHOME") and "GNUPGHOME" not in os.environ:
+        cure = "export it in your shell, then run `claude-mail install` again"
+        yield Finding("settings", NOTE, "gpg does not see the GNUPGHOME in the settings file", cure)
+    known = {*loader.ALL_NAMES, *settings.agent_env, *signatures.variables(settings), "GNUPGHOME"}
+    if unused := [name for name in stored if name not in known]:
         cure = "docs/settings.md has the names; to hand a variable to the agent, list it in AGENT_ENV"
         yield Finding("settings", NOTE, f"not a setting, so ignored: {', '.join(unused)}", cure)
 

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from claude_mail.config import atomic
 from claude_mail.config.settings import Settings
 from claude_mail.config.values import hint
 from claude_mail.errors import Problem
@@ -83,9 +84,7 @@ class Shelf:
         signature = pgp.sign(text, self._key)
         if not (verdict := pgp.verify(text, signature, self._key)).ok:
             raise Problem(f"the new signature of `{command.name}` does not hold: {verdict.problem}")
-        draft = self.folder / f".{command.name}.{os.getpid()}"
-        draft.write_bytes(text + signature)
-        draft.replace(self.folder / f"{command.name}.sig")
+        atomic.write(self.folder / f"{command.name}.sig", text + signature, mode=0o644)
 
     def require_key(self) -> None:
         if not self._key:
