@@ -1,5 +1,7 @@
 import json
 import re
+import signal
+from functools import partial
 from urllib.parse import unquote
 
 import pexpect
@@ -34,7 +36,9 @@ def by_flags(machine, *more, password=None, **options):
 def wizard(machine, flags):
     env = machine.world.environ() | machine.env
     words = [*COMMAND[1:], "setup", *flags]
-    return pexpect.spawn(COMMAND[0], words, env=env, cwd=machine.world.home, encoding="utf-8", timeout=30)
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    options = {"env": env, "cwd": machine.world.home, "preexec_fn": heed_ctrl_c}
+    return pexpect.spawn(COMMAND[0], words, encoding="utf-8", timeout=30, **options)
 
 
 def converse(child, *turns):
