@@ -78,7 +78,7 @@ def floor(delay: float = 0) -> Iterator[Row]:
         "+ ssl, imaplib": "import ssl, imaplib",
         "+ imapclient": "import claude_mail.mail.imapclient_lean",
         "+ dotenv, sqlite3": "import dotenv, sqlite3, json",
-        "+ the empty pass's own modules": "import claude_mail.poll.loop, claude_mail.mail.imap",
+        "+ the empty pass's own modules": "import claude_mail.poll.look, claude_mail.mail.imap",
         "+ all that one mail needs": "import claude_mail.poll.shift, claude_mail.poll.serve as s;"
         "import smtplib, dnslib, claude_mail.gate.signatures as g; g.library(); s.dispatch.warm_up()",
         "+ markdown-it": "import markdown_it",

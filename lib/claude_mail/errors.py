@@ -19,3 +19,7 @@ class Unreachable(Problem):
 
 class LoginRefused(Problem):
     """A server answered and turned our credentials down."""
+
+
+class JournalProblem(Problem):
+    """Nothing can be recorded, so nothing more may be done."""

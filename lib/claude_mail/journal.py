@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from claude_mail.config.settings import Settings
-from claude_mail.errors import Problem
+from claude_mail.errors import JournalProblem, Problem
 from claude_mail.logs import log
 from claude_mail.text import one_line
 
@@ -99,10 +99,6 @@ CREATE TABLE events (                       -- each mail's fate, each decision, 
 CREATE INDEX events_by_kind ON events (kind, sender, time);
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL) WITHOUT ROWID;
 """
-
-
-class JournalProblem(Problem):
-    """Nothing can be recorded, so nothing more may be done."""
 
 
 class Damaged(JournalProblem):

@@ -6,14 +6,13 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from claude_mail.errors import Unreachable
+from claude_mail.errors import JournalProblem, Unreachable
 
 
 def tick(checkout: Path | None, quiet: bool) -> NoReturn:
     gc.disable()  # imports make objects that live to the end, so looking among them for garbage is waste
     from claude_mail import logs
     from claude_mail.config import places, settings
-    from claude_mail.journal import JournalProblem
     from claude_mail.poll.loop import poll
 
     logs.to_stderr(quiet=quiet)

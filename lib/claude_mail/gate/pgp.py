@@ -78,6 +78,13 @@ def sign(data: bytes, fingerprint: str) -> bytes:
     return done.stdout
 
 
+def listing(fingerprint: str) -> list[list[str]]:
+    """The keyring's records of a key, its subkeys and their fingerprints."""
+    options = [*_VERIFY_OPTIONS, "--with-colons", "--with-subkey-fingerprint", "--list-keys", fingerprint]
+    lines = _gpg(options, b"", VERIFY_TIMEOUT).stdout.decode(errors="replace").split("\n")
+    return [line.split(":") for line in lines if line.startswith(("pub:", "sub:", "fpr:"))]
+
+
 def signed_parts(head: Head, raw: bytes) -> tuple[bytes, bytes] | None:
     """The signed entity and its signature, if the whole mail is just those two (RFC 3156, section 5).
 

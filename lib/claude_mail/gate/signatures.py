@@ -88,8 +88,10 @@ def verify(signature: Dkim, head: Head, body: Body | None, arrived: float, resol
 
 @cache
 def library() -> Any:
-    """dkimpy, without what it imports but can do without: dnspython, and libsodium until a key needs it."""
-    spared = [name for name in ("dkim.dnsplug", "aiodns", "nacl.signing") if name not in sys.modules]
+    """dkimpy, without what it imports but can do without: dnspython, authres, and libsodium for now."""
+    spared = [
+        name for name in ("dkim.dnsplug", "aiodns", "authres", "nacl.signing") if name not in sys.modules
+    ]
     sys.modules.update(dict.fromkeys(spared))  # type: ignore[arg-type]  # None makes an import fail
     try:
         import dkim

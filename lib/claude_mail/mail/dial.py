@@ -1,6 +1,8 @@
-"""Connect to IMAP while imapclient loads: each takes about as long as the other."""
+"""Reach IMAP in the background: connect while imapclient loads, and log in while the rest does."""
 
 import threading
+from collections.abc import Callable
+from functools import partial
 from socket import socket
 from typing import TYPE_CHECKING
 
@@ -13,24 +15,37 @@ if TYPE_CHECKING:
 
 
 class Dial(threading.Thread):
-    """Start it, import whatever else is needed, then call `imap`."""
+    """Make one, do something else, then call `imap`, which raises whatever went wrong."""
 
     def __init__(self, server: Server) -> None:
         super().__init__(daemon=True)
         self._server = server
-        self._result: socket | Problem = Problem(f"cannot connect to {server}")
+        self._result: Imap | Exception = Problem(f"cannot connect to {server}")
+        self._log_in: Callable[[socket], Imap] | None = None
+        self._loaded = threading.Event()
         self.start()
+        try:  # here, since threads that race to import one package can see it half made
+            from claude_mail.mail import imap
+
+            self._log_in = partial(imap.Imap, server, credential=server.credential())
+        except Problem as problem:
+            self._result = problem
+        finally:
+            self._loaded.set()
 
     def run(self) -> None:
         try:
-            self._result = network.connect(self._server)
-        except Problem as problem:
-            self._result = problem
+            line = network.connect(self._server)
+            self._loaded.wait()
+            if self._log_in:
+                self._result = self._log_in(line)
+            else:
+                line.close()
+        except Exception as error:
+            self._result = error
 
     def imap(self) -> "Imap":
-        from claude_mail.mail.imap import Imap
-
         self.join()
-        if isinstance(self._result, Problem):
+        if isinstance(self._result, Exception):
             raise self._result
-        return Imap(self._server, self._result)
+        return self._result

@@ -40,7 +40,7 @@ class Envelope(NamedTuple):
 
 
 class Imap:
-    def __init__(self, server: Server, line: socket.socket | None = None) -> None:
+    def __init__(self, server: Server, line: socket.socket | None = None, credential: str = "") -> None:
         self.server = server
         self.folder = ""
         self.uidvalidity = 0
@@ -48,7 +48,7 @@ class Imap:
         self.keeps_keywords = False
         self._fresh = False  # no command can have missed a delivery yet
         self._folders: list[tuple[str, tuple[str, ...]]] | None = None
-        credential = server.credential()
+        credential = credential or server.credential()
         with self.talking():
             self.client: Any = Client(server, line or network.connect(server))
         try:

@@ -16,10 +16,11 @@ SEARCH_EVERY = 30  # also with no word of news: not every server gives it, and d
 
 
 class Inbox:
-    def __init__(self, settings: Settings, journal: Journal) -> None:
+    def __init__(self, settings: Settings, journal: Journal, dial: Dial | None) -> None:
         self.settings = settings
         self._journal = journal
         self._imap: Imap | None = None
+        self._dial = dial  # a first connection that is on its way
         self._searched = 0.0
         self._patience = 1
 
@@ -38,7 +39,8 @@ class Inbox:
     def connection(self) -> "Imap":
         """With whichever folder was last opened."""
         if self._imap is None:
-            self._imap = Dial(self.settings.imap).imap()
+            dial, self._dial = self._dial or Dial(self.settings.imap), None
+            self._imap = dial.imap()
         return self._imap
 
     @property

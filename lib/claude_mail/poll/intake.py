@@ -59,6 +59,7 @@ class Intake:
             pending.discard(envelope.uid)
             verdict = judge(self._gate, envelope, raw)
             if verdict.fate is Fate.PASS:
+                self._office.courier.expect()
                 verdict = record(self._office, imap.uidvalidity, envelope, verdict)
             if verdict.fate is not Fate.PASS:
                 self._turn_away(imap, [(envelope, verdict)])

@@ -1,7 +1,4 @@
-"""The pass. `poll` makes one and ends when all is done; `watch` makes the same one and stays.
-
-Most passes find nothing, so whatever only work needs is imported once there is some.
-"""
+"""The pass. `poll` makes one and ends when all is done; `watch` makes the same one and stays."""
 
 import signal
 import time
@@ -11,13 +8,10 @@ from typing import NamedTuple
 
 from claude_mail import logs
 from claude_mail.config.settings import Settings, load
-from claude_mail.errors import Problem, Unreachable
-from claude_mail.journal import FILE_NAME, Damaged, Journal, set_aside
+from claude_mail.errors import Problem
 from claude_mail.logs import log
-from claude_mail.poll import lock, retries, trouble
-from claude_mail.poll.inbox import Inbox
-
-_ANEW = "Unseen mail is taken up; older threads start anew"
+from claude_mail.mail.dial import Dial
+from claude_mail.poll import lock
 
 
 class Summary(NamedTuple):
@@ -61,39 +55,10 @@ def _locked_pass(settings: Settings, stay: bool) -> Summary:
             return Summary({}, skipped=True)
         lock.beat(settings)
         logs.to_file(settings.state_dir)
-        if not (settings.state_dir / FILE_NAME).exists() and (settings.state_dir / logs.FILE_NAME).exists():
-            log.warning("the journal is gone from %s. %s", settings.state_dir, _ANEW)
-        if stay:
-            log.info("watching %s for mail to %s", settings.folder, settings.address)
-        try:
-            return _pass(settings, stay)
-        except Damaged as damage:
-            kept = set_aside(settings.state_dir)
-            log.error("%s: it is kept as %s. %s", damage, kept, _ANEW)
-            return _pass(settings, stay)
+        dial = Dial(settings.imap)
+        from claude_mail.poll.look import look  # SQLite loads while the server checks our login
 
-
-def _pass(settings: Settings, stay: bool) -> Summary:
-    with Journal(settings) as journal, Inbox(settings, journal) as inbox:
-        retries.new_pass(journal)
-        problem, new_mail = None, []
-        try:
-            new_mail = inbox.new_mail()
-            trouble.end(journal)
-        except Damaged:
-            raise
-        except Problem as error:
-            trouble.begin(journal, problem := error)
-            stay = stay and isinstance(error, Unreachable)  # a wrong password does not mend itself
-        if new_mail or stay or retries.anything_due(journal):
-            from claude_mail.poll.shift import Shift
-
-            problem = Shift(settings, journal, inbox, stay).work(new_mail, problem)
-        elif not journal.fact("pruned"):
-            from claude_mail.poll.prune import prune
-
-            prune(settings, journal)
-        return Summary(journal.noted, problem)
+        return Summary(*look(settings, stay, dial))
 
 
 @contextmanager

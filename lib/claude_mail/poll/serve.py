@@ -6,8 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from claude_mail.errors import Problem
-from claude_mail.journal import JournalProblem
+from claude_mail.errors import JournalProblem, Problem
 from claude_mail.logs import log
 from claude_mail.mail import answer as answers
 from claude_mail.mail.answer import Answer

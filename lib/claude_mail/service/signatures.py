@@ -24,9 +24,7 @@ def keys(settings: Settings) -> Iterator[Finding]:
 
 def _fault(key: str) -> tuple[str, str] | None:
     """What is wrong, and its cure. `key` may be a subkey's. The fields are in GnuPG's doc/DETAILS."""
-    options = [*pgp._VERIFY_OPTIONS, "--with-colons", "--with-subkey-fingerprint", "--list-keys", key]
-    listing = pgp._gpg(options, b"", pgp.VERIFY_TIMEOUT).stdout.decode(errors="replace")
-    rows = [line.split(":") for line in listing.split("\n") if line.startswith(("pub:", "sub:", "fpr:"))]
+    rows = pgp.listing(key)
     own = next((rows[at - 1] for at, row in enumerate(rows) if row[0] == "fpr" and row[9] == key), None)
     if own is None:
         return "is not in the keyring", "`gpg --import` its public key, or export the right GNUPGHOME"
