@@ -85,6 +85,13 @@ def large_folder(delay: float = 0) -> Iterator[Row]:
     with _filled(50_000, delay) as large, _filled(200, delay) as small:
         lists = [partial(_run, world, [INSTALLED, "list"]) for world in (large, small)]
         yield _race("`list` of 50,000 mails", "200 mails", lists, "Signed 20")
+        opens = [partial(_open_only, world) for world in (large, small)]
+        yield _race("Of that, the server's login and EXAMINE", "200 mails", opens, "EXISTS")
+
+
+def _open_only(world: World) -> object:
+    with world.client(None) as client:
+        return client.select_folder("INBOX", readonly=True)
 
 
 @contextmanager

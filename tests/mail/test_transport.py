@@ -10,6 +10,7 @@ import pytest
 from claude_mail.demo.world import World
 from claude_mail.errors import LoginRefused, SettingsError, Unreachable
 from claude_mail.mail import network
+from claude_mail.mail.folder import holds
 from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.mail.smtp import MailRefused, Smtp
 from support import dovecot
@@ -197,9 +198,9 @@ def test_a_cut_connection_is_worth_another_try(clear, command):
 def test_special_folders_are_found_or_made(tmp_path, server):
     with World(tmp_path, server) as world, imap(world) as client:
         raw = world.mail("Hello", headers={"Message-ID": "<one@bot.example>"})
-        assert not client.holds("Sent", "<one@bot.example>")
+        assert not holds(client, "Sent", "<one@bot.example>")
         assert client.append("Sent", raw) == "Sent"
-        assert client.holds("Sent", "<one@bot.example>")
+        assert holds(client, "Sent", "<one@bot.example>")
 
 
 @pytest.mark.parametrize("early", [True, False], ids=["before", "during"])

@@ -267,6 +267,25 @@ def test_a_copy_that_the_provider_filed_is_not_filed_again(world):
     assert len(folder(world, "Sent")) == 1 and sql(world, "SELECT * FROM letter_bytes") == []
 
 
+@pytest.mark.parametrize("server", ["world", "dovecot_world"])
+def test_copies_are_filed_together_and_none_twice(request, server):
+    world = request.getfixturevalue(server)
+    agent.script(world, agent.say("One\n.\n..two"), always=True)
+    for filed_by_provider in (0, 1):
+        world.smtp.refuse = "451 later"
+        for number in range(3):
+            world.ask(f"Mail {filed_by_provider} {number}")
+        poll(world, 1)
+        for (raw,) in sql(world, "SELECT raw FROM letter_bytes LIMIT ?", filed_by_provider):
+            world.deliver(raw, "Sent")
+        world.smtp.refuse = None
+        poll(world)
+    assert sorted(copy["Message-ID"] for copy in folder(world, "Sent")) == sorted(
+        m["Message-ID"] for m in world.sent
+    )
+    assert len(world.sent) == 6 and text(world.sent[0]).startswith("One\n.\n..two\n")
+
+
 def test_check_shows_each_lock_and_changes_nothing(world):
     world.ask("Genuine")
     world.ask("Forged \x1b[2J", sign=False)

@@ -65,6 +65,13 @@ def search(imap: Imap, criteria: Criteria) -> list[int]:
     return sorted({int(word) for line in lines if line for word in line.split()}, reverse=True)
 
 
+def holds(imap: Imap, use: str, *message_ids: str) -> bool:
+    """Whether Sent or Drafts has any of these mails. That folder is opened in place of the one that was."""
+    criteria = any_of([key("HEADER Message-ID", message_id) for message_id in message_ids])
+    name = imap.special(use)
+    return bool(name and examine(imap, name, lambda: search(imap, criteria)))
+
+
 def fetch(imap: Imap, uids: Sequence[int], part: Part) -> list[Stored]:
     """Newest first. A mail that has gone is left out."""
     section = f"[]<0.{part}>" if isinstance(part, int) else f"[HEADER.FIELDS ({' '.join(part)})]"

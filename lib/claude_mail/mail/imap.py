@@ -208,20 +208,17 @@ class Imap:
         self.forget_folders()
         return use
 
-    def append(self, use: str, raw: bytes) -> str:
-        """Put one of our own mails in Sent or Drafts, and return that folder's name."""
-        folder = self.special(use, create=True)
+    def append(self, use: str, *mails: bytes) -> str:
+        """Put mails of our own in Sent or Drafts, and return that folder's name."""
+        folder, flags = self.special(use, create=True), [SEEN, "\\Draft"] if use == "Drafts" else [SEEN]
         with self.talking():
-            self.client.append(folder, raw, [SEEN, "\\Draft"] if use == "Drafts" else [SEEN])
+            if all(map(self.client.has_capability, ("MULTIAPPEND", "LITERAL+"))):  # one round trip for all
+                answer = self.client.multiappend(folder, [{"msg": raw, "flags": flags} for raw in mails])
+                self.client._checkok("append", *answer)
+            else:
+                for raw in mails:
+                    self.client.append(folder, raw, flags)
         return folder
-
-    def holds(self, use: str, message_id: str) -> bool:
-        """This opens that folder in place of the one that was open."""
-        if not (folder := self.special(use)):
-            return False
-        self.open(folder, readonly=True)
-        with self.talking():
-            return bool(self.exists and self.client.search(["HEADER", "Message-ID", message_id]))
 
     def can_idle(self) -> bool:
         with self.talking():

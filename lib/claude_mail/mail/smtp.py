@@ -1,6 +1,7 @@
 """Sending, over one kept connection to the first server that works."""
 
 import base64
+import re
 import smtplib
 import socket
 import threading
@@ -71,9 +72,9 @@ class Smtp:
                 server = self._start(sender, recipients, self._servers[1:])
             # From here on the server may have the mail even if we never hear so: no second try.
             try:
-                self._expect(server, self.connect()[1].data(raw))
-            except smtplib.SMTPDataError as error:
-                self._expect(server, (error.smtp_code, error.smtp_error))
+                client = self.connect()[1]
+                client.send(re.sub(rb"(?m)^\.", b"..", raw.removesuffix(b"\r\n")) + b"\r\n.\r\n")
+                self._expect(server, client.getreply())
             except OSError as error:
                 self.close()
                 cause = one_line(str(error), 200)
@@ -84,12 +85,16 @@ class Smtp:
         kept = self._open is not None
         server, client = self.connect(servers)
         try:
-            commands = [f"MAIL FROM:<{sender}>", *(f"RCPT TO:<{recipient}>" for recipient in recipients)]
+            commands = [
+                f"MAIL FROM:<{sender}>",
+                *(f"RCPT TO:<{recipient}>" for recipient in recipients),
+                "DATA",
+            ]
             for group in [commands] if client.has_extn("pipelining") else [[c] for c in commands]:
                 for command in group:
                     client.putcmd(command)
-                for _ in group:
-                    self._expect(server, client.getreply())
+                for command in group:  # hanging up after a refusal drops the whole mail
+                    self._expect(server, client.getreply(), 3 if command == "DATA" else 2)
         except (OSError, Unreachable) as error:
             self.close()
             if kept:  # servers drop a connection that has been quiet
@@ -97,8 +102,8 @@ class Smtp:
             raise (error if isinstance(error, Unreachable) else network.explain(server, error)) from None
         return server
 
-    def _expect(self, server: Server, reply: tuple[int, bytes | str]) -> None:
-        if not 200 <= reply[0] < 300:
+    def _expect(self, server: Server, reply: tuple[int, bytes | str], hundreds: int = 2) -> None:
+        if reply[0] // 100 != hundreds:
             self.close()
             kind = MailRefused if reply[0] >= 500 else Unreachable
             raise kind(f"{server} refused the mail: {_said(reply)}")

@@ -10,7 +10,7 @@ import time
 from claude_mail.errors import Problem
 from claude_mail.logs import log
 from claude_mail.mail.compose import Composed, compose
-from claude_mail.mail.folder import with_bcc
+from claude_mail.mail.folder import holds, with_bcc
 from claude_mail.mailbox.letters import Message, Prepared, prepare
 from claude_mail.mailbox.session import Data, Mailbox, Refused, operation
 from claude_mail.text import duration
@@ -56,7 +56,7 @@ def draft(box: Mailbox, message: Message) -> Data:
 
     def save() -> Data:
         earlier = box.journal.fact(name)
-        if earlier and box.imap.holds("Drafts", earlier):
+        if earlier and holds(box.imap, "Drafts", earlier):
             return {"message_id": earlier, "folder": box.imap.folder, "changed": 0}
         box.journal.remember(name, composed.message_id, 30 * 86400)
         folder = box.imap.append("Drafts", with_bcc(composed.raw, prepared.bcc))
@@ -116,7 +116,7 @@ def _file(box: Mailbox, prepared: Prepared, composed: Composed) -> bool:
     """The mail has left, so a failure here must not make the caller send it again."""
 
     def file() -> None:
-        if not box.imap.holds("Sent", composed.message_id):
+        if not holds(box.imap, "Sent", composed.message_id):
             box.imap.append("Sent", with_bcc(composed.raw, prepared.bcc))
 
     try:

@@ -3,9 +3,11 @@
 import logging
 import shutil
 import time
+from contextlib import suppress
 
 from claude_mail.errors import Problem, Unreachable
 from claude_mail.journal import IN_HAND, Row
+from claude_mail.mail.folder import holds
 from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.poll import marks
 from claude_mail.poll.office import Office
@@ -13,6 +15,7 @@ from claude_mail.poll.request import scratch_of
 from claude_mail.poll.retries import SENDING
 
 FILE_WITHIN = 10  # seconds that a copy for Sent may wait for a quiet moment
+FILE_TOGETHER, FILE_BYTES = 25, 5_000_000
 
 
 def mark(office: Office, imap: Imap) -> None:
@@ -42,31 +45,63 @@ def file_letters(office: Office, imap: Imap, at_leisure: bool) -> bool:
     journal, now = office.journal, time.time()
     sql = "SELECT * FROM letters WHERE state IN ('sent', 'draft') AND not_before <= ? ORDER BY id"
     letters = journal.rows(sql, now)
+    if not at_leisure and not office.settings.provider.files_sent:
+        with suppress(Problem):
+            imap.folders()  # while there is nothing to do but wait for an answer
     if not at_leisure and all(
         row["state"] == "sent" and now - row["created"] < FILE_WITHIN for row in letters
     ):
         return False
-    for letter in letters:
-        try:
-            _file(office, imap, letter)
-        except Unreachable:
-            raise
-        except Problem as problem:
-            _not_filed(office, letter, problem)
+    for state, use in (("draft", "Drafts"), ("sent", "Sent")):
+        alike = [letter for letter in letters if letter["state"] == state]
+        for start in range(0, len(alike), FILE_TOGETHER):
+            group = alike[start : start + FILE_TOGETHER]
+            if len(group) == 1 or not _file_together(office, imap, use, group):
+                for letter in group:
+                    _file(office, imap, use, letter)
     if drafts := any(letter["state"] == "draft" for letter in letters):
         office.ring()  # their mail can be marked now
     return drafts
 
 
-def _file(office: Office, imap: Imap, letter: Row) -> None:
+def _file_together(office: Office, imap: Imap, use: str, letters: list[Row]) -> bool:
+    """In two round trips. False if they are too large for that, or one needs a treatment of its own."""
+    theirs = f"FROM letter_bytes WHERE letter IN ({', '.join(str(letter['id']) for letter in letters)})"
+    if office.journal.value(f"SELECT total(length(raw)) {theirs}") > FILE_BYTES:
+        return False
+    try:
+        if holds(imap, use, *(letter["message_id"] for letter in letters)):
+            return False
+        imap.append(use, *(raw for (raw,) in office.journal.rows(f"SELECT raw {theirs}")))
+    except Unreachable:
+        raise
+    except Problem:
+        return False
+    _filed(office, letters)
+    return True
+
+
+def _file(office: Office, imap: Imap, use: str, letter: Row) -> None:
+    raw = office.journal.value("SELECT raw FROM letter_bytes WHERE letter = ?", letter["id"])
+    try:
+        if not holds(imap, use, letter["message_id"]):  # the provider's own copy, or ours from before a crash
+            imap.append(use, raw)
+    except Unreachable:
+        raise
+    except Problem as problem:
+        _not_filed(office, letter, problem)
+    else:
+        _filed(office, [letter])
+
+
+def _filed(office: Office, letters: list[Row]) -> None:
     journal = office.journal
-    use = "Drafts" if letter["state"] == "draft" else "Sent"
-    if not imap.holds(use, letter["message_id"]):  # the provider's own copy, or ours from before a crash
-        imap.append(use, journal.value("SELECT raw FROM letter_bytes WHERE letter = ?", letter["id"]))
     with journal.transaction():
-        journal.filed(letter["id"])
-        if use == "Drafts":
-            journal.note_on(journal.get("requests", letter["request"]), "drafted", "the reply is in Drafts")
+        for letter in letters:
+            journal.filed(letter["id"])
+            if letter["state"] == "draft":
+                request = journal.get("requests", letter["request"])
+                journal.note_on(request, "drafted", "the reply is in Drafts")
 
 
 def _not_filed(office: Office, letter: Row, problem: Problem) -> None:
