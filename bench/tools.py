@@ -85,8 +85,9 @@ def large_folder(delay: float = 0) -> Iterator[Row]:
     with _filled(50_000, delay) as large, _filled(200, delay) as small:
         lists = [partial(_run, world, [INSTALLED, "list"]) for world in (large, small)]
         yield _race("`list` of 50,000 mails", "200 mails", lists, "Signed 20")
-        opens = [partial(_open_only, world) for world in (large, small)]
-        yield _race("Of that, the server's login and EXAMINE", "200 mails", opens, "EXISTS")
+        if not delay:  # the world's own client does not go through the proxy
+            opens = [partial(_open_only, world) for world in (large, small)]
+            yield _race("Of that, the server's login and EXAMINE", "200 mails", opens, "EXISTS")
 
 
 def _open_only(world: World) -> object:
