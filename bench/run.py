@@ -1,6 +1,6 @@
 """Every benchmark, as Markdown tables: `.venv/bin/python bench/run.py [NAME…]`.
 
-It needs what `.ci/run` installs, GNU time, and micromamba for himalaya. The peers go into .tools/.
+docs/performance.md says what it needs. The peers go into .tools/.
 """
 
 import subprocess

@@ -117,6 +117,7 @@ def test_with_no_threading_headers_the_subject_tells_a_reply_from_a_new_thread(w
     held = hold(world, "one")
     for body in (f"go {code(held)}", quoting(held, "go")):
         exchange(world, body, subject=f"[ok:{world.phrase}] Holiday plans")
+    exchange(world, f"go {code(held)}", subject=f"{held['Subject']} for the other site")
     assert ran() == []
     exchange(world, quoting(held, "go"), subject=held["Subject"].replace("Re:", "AW:"))
     assert ran() == ["one"]
@@ -124,8 +125,8 @@ def test_with_no_threading_headers_the_subject_tells_a_reply_from_a_new_thread(w
 
 def test_a_go_with_nothing_held_is_bound_by_the_hourly_limit(world):
     world.configure(MAX_RUNS_PER_HOUR=1)
-    first = exchange(world, "go")
-    world.ask(quoting(first, "go"), reply_to=first)
+    for number in range(3):
+        world.ask("go", subject=f"{world.phrase} {number}")
     poll(world)
     assert len(agent.runs(world)) == 1
 

@@ -284,6 +284,13 @@ def test_being_offline_is_one_line(world):
     assert poll(world).stderr == "working again\n"
 
 
+def test_offline_a_failing_token_command_is_not_blamed(world):
+    world.configure(MAIL_OAUTH_COMMAND="sleep 0.3; exit 1")
+    assert "MAIL_OAUTH_COMMAND" in poll(world, 1).stderr
+    world.imap.stop()
+    assert "offline" in poll(world, 1).stderr
+
+
 def test_a_mail_deleted_during_its_run_is_still_answered(dovecot_world):
     world = dovecot_world
     world.ask("Hello")

@@ -22,6 +22,7 @@ class Dial(threading.Thread):
         self._server = server
         self._result: Imap | Exception = Problem(f"cannot connect to {server}")
         self._log_in: Callable[[socket], Imap] | None = None
+        self._no_credential: Problem | None = None
         self._loaded = threading.Event()
         self.start()
         try:  # here, since threads that race to import one package can see it half made
@@ -29,7 +30,7 @@ class Dial(threading.Thread):
 
             self._log_in = partial(imap.Imap, server, credential=server.credential())
         except Problem as problem:
-            self._result = problem
+            self._no_credential = problem
         finally:
             self._loaded.set()
 
@@ -39,8 +40,9 @@ class Dial(threading.Thread):
             self._loaded.wait()
             if self._log_in:
                 self._result = self._log_in(line)
-            else:
+            else:  # only now: offline, a token command fails too, and being offline is the cause to name
                 line.close()
+                self._result = self._no_credential or self._result
         except Exception as error:
             self._result = error
 

@@ -71,8 +71,10 @@ class Imap:
 
     def close(self) -> None:
         """Say goodbye, without waiting a round trip for the answer."""
-        with suppress(OSError):
+        try:
             self.client.socket().sendall(b"bye LOGOUT\r\n")
+        except OSError:
+            network.forget_errors()
         with suppress(OSError):
             self.client.shutdown()
 
@@ -133,6 +135,8 @@ class Imap:
     def _select(self, folder: str, readonly: bool) -> Any:
         try:
             return self.client.select_folder(folder, readonly)
+        except exceptions.IMAPClientAbortError:
+            raise
         except exceptions.IMAPClientError:
             # Some servers open nothing for a client that has not named itself; others break on ID.
             if not self.client.has_capability("ID"):
@@ -231,22 +235,9 @@ class Imap:
             if self._heard_news():
                 return
             self.client.idle()
-            if not self._heard_news() and not self._has_unread_bytes():
+            if not self._heard_news() and not self.client.has_unread_bytes():
                 select.select([self.client.socket(), wake], [], [], seconds)
             self.client.idle_done()
-
-    def _has_unread_bytes(self) -> bool:
-        """News that came with the server's go-ahead is in a buffer by now, where select cannot see it."""
-        imap, sock = self.client._imap, self.client.socket()
-        if getattr(imap, "_readbuf", None):
-            return True
-        sock.settimeout(0)
-        try:
-            return bool((getattr(imap, "_file", None) or imap.file).peek(1))
-        except OSError:
-            return False
-        finally:
-            sock.settimeout(network.TIMEOUT)
 
 
 def _said(error: Exception) -> str:

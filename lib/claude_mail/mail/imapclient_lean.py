@@ -54,3 +54,17 @@ class Client(IMAPClient):  # type: ignore[misc]
 
     def _create_IMAP4(self) -> imaplib.IMAP4:
         return _Protocol(self.host, self._line)
+
+    def has_unread_bytes(self) -> bool:
+        """What came with the last answer is in a buffer by now, where select cannot see it."""
+        line = self.socket()
+        if hasattr(self._imap, "_readbuf"):  # since Python 3.14, imaplib buffers by itself
+            return any(self._imap._readbuf) or (isinstance(line, ssl.SSLSocket) and line.pending() > 0)
+        timeout = line.gettimeout()
+        line.settimeout(0)
+        try:
+            return bool(self._imap.file.peek(1))
+        except OSError:
+            return False
+        finally:
+            line.settimeout(timeout)

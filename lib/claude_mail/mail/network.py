@@ -3,6 +3,7 @@
 import os
 import socket
 import ssl
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -38,7 +39,17 @@ def connect(server: Server) -> socket.socket:
         raise explain(server, error) from None
 
 
+def forget_errors() -> None:
+    """Call after a failure. Some Pythons leave a broken pipe in this thread's OpenSSL error queue, where it
+    breaks the next connection too if another thread made that one. Starting a handshake empties the queue.
+    """
+    with suppress(ssl.SSLError):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").do_handshake()
+
+
 def explain(server: Server, error: Exception) -> Problem:
+    forget_errors()
     if isinstance(error, ssl.SSLCertVerificationError):
         return SettingsError(
             f"{server}: its certificate is not trusted ({error.verify_message}). For a private CA set "

@@ -42,6 +42,7 @@ class Smtp:
                     self._open[1].putcmd("quit")  # its answer is not worth a round trip
                 self._open[1].close()
                 self._open = None
+                network.forget_errors()
 
     def connect(self, servers: Sequence[Server] = ()) -> tuple[Server, smtplib.SMTP]:
         """Log in and send nothing. When no server works, the first one's failure is raised."""

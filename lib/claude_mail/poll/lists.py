@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 LIFETIME = 3 * 24 * 3600
 _LETTERS, _DIGITS = "ABCDEFGHJKLMNPQRSTUVWXYZ", "23456789"
+_PREFIXES = r"^(?:(?:approval for \S+?|\w{1,5})(?:\[\d+\])? ?[:：] ?)+"  # ours, and Re: in any language
 _SPENT = {
     "used": "that list has already been used",
     "refused": "that list was refused",
@@ -33,7 +34,7 @@ def new_code(journal: Journal) -> str:
 
 
 def tie(
-    office: "Office", verdict: Verdict, head: Head, word: Word, text: str, thread: Row | None
+    office: "Office", verdict: Verdict, head: Head, word: Word, text: str, topic: str, thread: Row | None
 ) -> Row | None:
     """By something that the sender signed: In-Reply-To where the proof covers it, else the list's code."""
     journal = office.journal
@@ -48,19 +49,19 @@ def tie(
         f"SELECT * FROM lists WHERE code IN ({marks(codes)}) ORDER BY id DESC LIMIT 1", *codes
     )
     if found is None or not (
-        thread["id"] == found["thread"] if thread else _same_subject(office, found, head)
+        thread["id"] == found["thread"] if thread else _same_subject(journal, found, topic)
     ):
         return None
     its_sender = journal.get("threads", found["thread"])["sender"]
     return found if verdict.sender in (office.settings.owner, its_sender) else None
 
 
-def _same_subject(office: "Office", held_list: Row, head: Head) -> bool:
+def _same_subject(journal: Journal, held_list: Row, topic: str) -> bool:
     """All that tells a reply from a new thread, where a provider has lost or rewritten our id."""
     sql = "SELECT subject FROM requests WHERE id = (SELECT request FROM letters WHERE message_id = ?)"
-    listed = office.journal.value(sql, held_list["message_id"]) or ""
-    words = set(re.findall(r"\w+", office.settings.redact(head.subject).lower()))
-    return words.issuperset(re.findall(r"\w+\b(?!:)", listed[:150].lower())[:10])  # less "Re:" and its like
+    subjects = (journal.value(sql, held_list["message_id"]) or "", topic)
+    listed, answered = (re.sub(_PREFIXES, "", subject.lower())[:120] for subject in subjects)
+    return listed == answered
 
 
 def open_in(journal: Journal, thread: int) -> Row | None:

@@ -90,7 +90,9 @@ def _by_word(
 ) -> _Route:
     """The owner's go, no, stop or undo may be about another sender's thread."""
     thread, text, attached = route.thread, route.text, route.attached
-    held_list = lists.tie(office, verdict, head, word, whole, thread)
+    held_list = lists.tie(
+        office, verdict, head, word, whole, _topic(office.settings, verdict.subject), thread
+    )
     if held_list:
         thread = office.journal.get("threads", held_list["thread"])
     elif not thread and verdict.sender == office.settings.owner:

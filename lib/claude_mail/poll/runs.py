@@ -80,14 +80,15 @@ class Runs:
         answer_desks = [desk.name for desk in settings.desks if desk.kind == "answer"]
         recent = journal.rows(
             "SELECT started, desk FROM requests r JOIN threads t ON t.id = thread WHERE started > ?"
-            f" AND (word = '' OR seconds > 0) AND {'t.desk' if public else 'r.sender'} = ? ORDER BY started",
+            " AND (word = '' OR seconds > 0 OR (state = 'running' AND word != 'undo'))"
+            f" AND {'t.desk' if public else 'r.sender'} = ? ORDER BY started",
             time.time() - HOUR,
             row["desk" if public else "sender"],
         )
         starts = [started for started, desk in recent if public or desk not in answer_desks]
         if len(starts) < settings.max_runs_per_hour:
             return True
-        frees_at = starts[-settings.max_runs_per_hour] + HOUR
+        frees_at = min(starts[-settings.max_runs_per_hour] + HOUR, time.time() + 60)
         journal.update("requests", row["id"], not_before=frees_at, why_waiting=_OVER_LIMIT)
         if row["why_waiting"] != _OVER_LIMIT:
             detail = f"over MAX_RUNS_PER_HOUR ({settings.max_runs_per_hour}); it runs when the hour allows"
