@@ -21,8 +21,7 @@ class Dial(threading.Thread):
         super().__init__(daemon=True)
         self._server = server
         self._result: Imap | Exception = Problem(f"cannot connect to {server}")
-        self._log_in: Callable[[socket], Imap] | None = None
-        self._no_credential: Problem | None = None
+        self._log_in: Callable[[socket], Imap] | Exception = self._result  # or why there is no way to
         self._loaded = threading.Event()
         self.start()
         try:  # here, since threads that race to import one package can see it half made
@@ -30,7 +29,7 @@ class Dial(threading.Thread):
 
             self._log_in = partial(imap.Imap, server, credential=server.credential())
         except Problem as problem:
-            self._no_credential = problem
+            self._log_in = problem
         finally:
             self._loaded.set()
 
@@ -38,11 +37,11 @@ class Dial(threading.Thread):
         try:
             line = network.connect(self._server)
             self._loaded.wait()
-            if self._log_in:
-                self._result = self._log_in(line)
-            else:  # only now: offline, a token command fails too, and being offline is the cause to name
+            # Raised only now: offline, a token command fails too, and being offline is the cause to name.
+            if isinstance(self._log_in, Exception):
                 line.close()
-                self._result = self._no_credential or self._result
+                raise self._log_in
+            self._result = self._log_in(line)
         except Exception as error:
             self._result = error
 

@@ -51,7 +51,7 @@ def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdic
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=_ECHO)
     topic, takes_words = _topic(settings, verdict.subject), verdict.desk.kind == "work"
     if found and takes_words and (word := words.recognise(found.text, topic, head.text("from"))):
-        route = _by_word(office, verdict, head, word, found.text, route)
+        route = _by_word(office, verdict, head, word, found.text, topic, route)
 
     folder = files_of(settings, route.thread["key"] if route.thread else key) / key
     text, files = _save(settings, folder, settings.redact(route.text), route.attached)
@@ -86,13 +86,11 @@ def _by_thread(office: Office, verdict: Verdict, head: Head, found: reading.Read
 
 
 def _by_word(
-    office: Office, verdict: Verdict, head: Head, word: words.Word, whole: str, route: _Route
+    office: Office, verdict: Verdict, head: Head, word: words.Word, whole: str, topic: str, route: _Route
 ) -> _Route:
     """The owner's go, no, stop or undo may be about another sender's thread."""
     thread, text, attached = route.thread, route.text, route.attached
-    held_list = lists.tie(
-        office, verdict, head, word, whole, _topic(office.settings, verdict.subject), thread
-    )
+    held_list = lists.tie(office, verdict, head, word, whole, topic, thread)
     if held_list:
         thread = office.journal.get("threads", held_list["thread"])
     elif not thread and verdict.sender == office.settings.owner:
