@@ -65,7 +65,7 @@ def test_mail_goes_both_ways_unchanged(tmp_path, server, tls):
         uid = world.deliver(raw, arrived=1_700_000_000)
         with imap(world) as client:
             client.open("INBOX")
-            [envelope] = client.envelopes(client.unseen())
+            [envelope] = client.headers(client.unseen())
             assert (envelope.uid, envelope.arrived, envelope.size) == (uid, 1_700_000_000, len(raw))
             assert client.bodies([uid, uid + 1]) == {uid: raw}
             assert world.unseen() == [uid]
@@ -182,7 +182,7 @@ def test_a_uid_with_no_content_is_left_out(clear):
         client.open("INBOX")
         clear.proxy.rewrite = emptied
         assert client.bodies([uid]) == {}
-        assert list(client.envelopes([uid])) == []
+        assert list(client.headers([uid])) == []
 
 
 @pytest.mark.parametrize("command", [b"LOGIN", b"SELECT", b"SEARCH", b"FETCH", b"STORE"])

@@ -359,3 +359,14 @@ def test_a_session_is_told_what_a_pipeline_in_its_thread_gave(world, ring, monke
     shouted = answer(world, exchange(world, "Hello"), "/run shout\nquietly")
     answer(world, shouted, "What does that mean?")
     assert "QUIETLY" in agent.runs(world)[1].prompt
+
+
+def test_a_keyword_that_is_all_digits_stops_nothing(dovecot_world):
+    world = dovecot_world
+    tagged = world.deliver(world.mail("First"))
+    with world.client() as client:
+        client.add_flags([tagged], ["2027"])
+    world.ask("Second")
+    assert world.run("check").returncode == 0
+    poll(world)
+    assert sorted(text(mail).split("\n\n")[1] for mail in world.sent) == ["First", "Second"]

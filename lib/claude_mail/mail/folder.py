@@ -1,26 +1,16 @@
 """Browsing and sorting a folder over an `Imap`. Nothing here expunges mail that it has not just copied."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 from claude_mail.errors import Problem, Unreachable
-from claude_mail.mail.imap import Imap, batches
+from claude_mail.mail.imap import Imap, Stored, batches
 from claude_mail.mail.imapclient_lean import exceptions
 
 DELETED = "\\Deleted"
 T = TypeVar("T")
 Criteria = list[bytes]
 Part = int | tuple[str, ...]  # a mail's first so many bytes, or these fields of its header
-
-
-class Stored(NamedTuple):
-    uid: int
-    raw: bytes  # the part that was asked for
-    whole: bool
-    arrived: float
-    size: int
-    flags: tuple[str, ...]
 
 
 def examine(imap: Imap, folder: str, ask: Callable[[], T]) -> T:
@@ -75,28 +65,7 @@ def holds(imap: Imap, use: str, *message_ids: str) -> bool:
 def fetch(imap: Imap, uids: Sequence[int], part: Part) -> list[Stored]:
     """Newest first. A mail that has gone is left out."""
     section = f"[]<0.{part}>" if isinstance(part, int) else f"[HEADER.FIELDS ({' '.join(part)})]"
-    found = []
-    for batch in batches(uids):
-        with imap.talking():
-            items = imap.client.fetch(
-                batch, ["UID", "FLAGS", "INTERNALDATE", "RFC822.SIZE", f"BODY.PEEK{section}"]
-            )
-        found += [_stored(data.get(b"UID", number), data, part) for number, data in items.items()]
-    return sorted((mail for mail in found if mail.raw and DELETED not in mail.flags), reverse=True)
-
-
-def _stored(uid: int, data: dict[bytes, Any], part: Part) -> Stored:
-    raw = next((value for name, value in data.items() if name.startswith(b"BODY[")), None) or b""
-    arrived = data[b"INTERNALDATE"].timestamp() if data.get(b"INTERNALDATE") else time.time()
-    whole = isinstance(part, int) and len(raw) < part
-    return Stored(uid, raw, whole, arrived, data.get(b"RFC822.SIZE", len(raw)), _flags(data))
-
-
-def _flags(data: dict[bytes, Any]) -> tuple[str, ...]:
-    # IMAPClient reads a keyword that is all digits as a number.
-    return tuple(
-        f.decode(errors="replace") if isinstance(f, bytes) else str(f) for f in data.get(b"FLAGS", ())
-    )
+    return sorted((mail for mail in imap.fetch(uids, section) if DELETED not in mail.flags), reverse=True)
 
 
 def newest(imap: Imap, folder: str, step: int, part: Part) -> Iterator[list[Stored]]:
@@ -112,11 +81,7 @@ def newest(imap: Imap, folder: str, step: int, part: Part) -> Iterator[list[Stor
 
 
 def flags_of(imap: Imap, uids: Sequence[int]) -> dict[int, tuple[str, ...]]:
-    found: dict[int, tuple[str, ...]] = {}
-    for batch in batches(uids):
-        with imap.talking():
-            found |= {uid: _flags(data) for uid, data in imap.client.fetch(batch, ["FLAGS"]).items()}
-    return {uid: flags for uid, flags in found.items() if DELETED not in flags}
+    return {mail.uid: mail.flags for mail in imap.fetch(uids) if DELETED not in mail.flags}
 
 
 def remove_flags(imap: Imap, uids: Sequence[int], flags: Sequence[str]) -> None:

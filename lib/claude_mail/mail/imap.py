@@ -29,11 +29,12 @@ class FetchRefused(Problem):
     """The server would not hand over some mail. The connection is still good."""
 
 
-class Envelope(NamedTuple):
-    """What a header fetch tells of a mail."""
+class Stored(NamedTuple):
+    """A mail on the server, as a fetch found it."""
 
     uid: int
-    header: bytes
+    raw: bytes  # the part that was asked for
+    whole: bool
     arrived: float
     size: int
     flags: tuple[str, ...]
@@ -161,25 +162,26 @@ class Imap:
         with self.talking():
             return sorted(self.client.search(["UNSEEN", "UNDELETED"]))
 
-    def envelopes(self, uids: Sequence[int]) -> Iterator[Envelope]:
-        """A mail that has gone, or that comes back with no content, is left out."""
+    def fetch(self, uids: Sequence[int], section: str = "") -> Iterator[Stored]:
+        """The one reader of FETCH, in the order of `uids`. With no `section` it gives only their flags.
+
+        A mail that has gone, or whose section comes back empty, is left out.
+        """
+        items = ["UID", "FLAGS"]
+        if section:
+            items += ["INTERNALDATE", "RFC822.SIZE", f"BODY.PEEK{section}"]
         for batch in batches(uids):
             with self.talking(FetchRefused):
-                found = self.client.fetch(
-                    batch, ["BODY.PEEK[HEADER]", "INTERNALDATE", "RFC822.SIZE", "FLAGS"]
-                )
-            for uid in batch:
-                data = found.get(uid, {})
-                if data.get(b"BODY[HEADER]"):
-                    arrived = data[b"INTERNALDATE"].timestamp() if data.get(b"INTERNALDATE") else time.time()
-                    flags = tuple(flag.decode("ascii", "replace") for flag in data.get(b"FLAGS", ()))
-                    yield Envelope(uid, data[b"BODY[HEADER]"], arrived, data.get(b"RFC822.SIZE", 0), flags)
+                found = self.client.fetch(batch, items)
+            mails = (_stored(number, found[number], section) for number in batch if number in found)
+            yield from (mail for mail in mails if mail.raw or not section)
+
+    def headers(self, uids: Sequence[int]) -> Iterator[Stored]:
+        return self.fetch(uids, "[HEADER]")
 
     def bodies(self, uids: Sequence[int]) -> dict[int, bytes]:
-        """Whole mails, in one round trip. Again, one with no content is left out."""
-        with self.talking(FetchRefused):
-            found = self.client.fetch(uids, ["BODY.PEEK[]"])
-        return {uid: raw for uid in uids if (raw := found.get(uid, {}).get(b"BODY[]"))}
+        """Whole mails, in one round trip."""
+        return {mail.uid: mail.raw for mail in self.fetch(uids, "[]")}
 
     def add_flags(self, uids: Sequence[int], flags: Sequence[str]) -> None:
         """Keywords are set only where the server keeps them."""
@@ -238,6 +240,18 @@ class Imap:
             if not self._heard_news() and not self.client.has_unread_bytes():
                 select.select([self.client.socket(), wake], [], [], seconds)
             self.client.idle_done()
+
+
+def _stored(number: int, data: dict[bytes, Any], section: str) -> Stored:
+    raw = next((value for name, value in data.items() if name.startswith(b"BODY[")), None) or b""
+    limit = re.fullmatch(r"\[\]<0\.([0-9]+)>", section)
+    whole = len(raw) < int(limit[1]) if limit else section == "[]"
+    arrived = data[b"INTERNALDATE"].timestamp() if data.get(b"INTERNALDATE") else time.time()
+    # IMAPClient reads a keyword that is all digits as a number, and NIL as None.
+    flags = (f.decode(errors="replace") if isinstance(f, bytes) else str(f) for f in data.get(b"FLAGS", ()))
+    return Stored(
+        data.get(b"UID", number), raw, whole, arrived, data.get(b"RFC822.SIZE", len(raw)), (*flags,)
+    )
 
 
 def _said(error: Exception) -> str:

@@ -12,8 +12,8 @@ from contextlib import suppress
 from claude_mail.errors import Problem, UsageError
 from claude_mail.gate.verdict import Trust
 from claude_mail.mail import folder as server
-from claude_mail.mail.folder import Stored
 from claude_mail.mail.headers import Head
+from claude_mail.mail.imap import Stored
 from claude_mail.mailbox import repository
 from claude_mail.mailbox.session import Mailbox
 from claude_mail.mailbox.views import View

@@ -133,8 +133,8 @@ def _require_no_request(box: Mailbox, uids: Sequence[int]) -> None:
     from claude_mail.gate.locks import Gate
 
     gate = Gate(box.settings, Memory(box.journal))
-    for envelope in box.imap.envelopes(uids):
-        waiting = gate.screen(Head(envelope.header)) is None
+    for envelope in box.imap.headers(uids):
+        waiting = gate.screen(Head(envelope.raw)) is None
         box.require(
             not waiting, f"mail {envelope.uid} is a request for the poller, so an agent must leave it"
         )

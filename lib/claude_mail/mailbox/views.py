@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from claude_mail.errors import Problem
 from claude_mail.gate.verdict import Trust
-from claude_mail.mail.folder import Stored
 from claude_mail.mail.headers import Head
+from claude_mail.mail.imap import Stored
 from claude_mail.mailbox import repository
 from claude_mail.mailbox.caller import REDACTED, may_read, reads_all
 from claude_mail.mailbox.session import Data, Mailbox

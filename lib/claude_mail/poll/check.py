@@ -10,7 +10,7 @@ from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Verdict
 from claude_mail.journal import Journal
 from claude_mail.mail.headers import Head
-from claude_mail.mail.imap import Envelope, Imap
+from claude_mail.mail.imap import Imap, Stored
 from claude_mail.memory import Memory
 from claude_mail.poll.intake import fetched, judge
 
@@ -30,7 +30,7 @@ def check(settings: Settings) -> list[Checked]:
     passed: set[str] = set()
     with Imap(settings.imap) as imap, _gate(settings, passed) as gate:
         imap.open(settings.folder, readonly=True)
-        envelopes = list(imap.envelopes(imap.unseen()[-MAX_SHOWN:]))
+        envelopes = list(imap.headers(imap.unseen()[-MAX_SHOWN:]))
         mails = []
         for envelope, raw in fetched(imap, envelopes):
             mails.append(_checked(settings, gate, envelope, raw))
@@ -38,15 +38,15 @@ def check(settings: Settings) -> list[Checked]:
         return mails
 
 
-def verdict_of(settings: Settings, imap: Imap, envelope: Envelope) -> Verdict:
+def verdict_of(settings: Settings, imap: Imap, envelope: Stored) -> Verdict:
     with _gate(settings, set()) as gate:
         for _, raw in fetched(imap, [envelope]):
             return _checked(settings, gate, envelope, raw).verdict
     raise Problem(f"the server gave no content for mail {envelope.uid}")
 
 
-def _checked(settings: Settings, gate: Gate, envelope: Envelope, raw: bytes) -> Checked:
-    head = Head(envelope.header)
+def _checked(settings: Settings, gate: Gate, envelope: Stored, raw: bytes) -> Checked:
+    head = Head(envelope.raw)
     verdict = judge(gate, envelope, raw, thorough=True)._replace(content=b"")
     sender = verdict.sender or settings.redact(head.text("from"))
     return Checked(envelope.uid, sender, settings.redact(head.subject), verdict)

@@ -7,7 +7,7 @@ from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Fate, Verdict
 from claude_mail.journal import IN_HAND
 from claude_mail.mail.headers import Head
-from claude_mail.mail.imap import SEEN, Envelope, FetchRefused, Imap, batches
+from claude_mail.mail.imap import SEEN, FetchRefused, Imap, Stored, batches
 from claude_mail.mail.reading import MAX_MAIL_BYTES
 from claude_mail.memory import Memory
 from claude_mail.poll import marks
@@ -45,13 +45,13 @@ class Intake:
                         self.take(imap, [uid])
                 else:
                     self.problem = refusal
-                    unread = Envelope(batch[0], b"", time.time(), 0, ())
+                    unread = Stored(batch[0], b"", False, time.time(), 0, ())
                     self._turn_away(imap, [(unread, Verdict(Fate.DEFER, "fetch", str(refusal)))])
 
     def _take(self, imap: Imap, uids: Sequence[int], pending: set[int]) -> None:
         """Each mail leaves `pending` as its fate is settled."""
-        envelopes = self._not_renumbered(imap, list(imap.envelopes(uids)))
-        screened = [(envelope, self._gate.screen(Head(envelope.header))) for envelope in envelopes]
+        envelopes = self._not_renumbered(imap, list(imap.headers(uids)))
+        screened = [(envelope, self._gate.screen(Head(envelope.raw))) for envelope in envelopes]
         wanted = [envelope for envelope, verdict in screened if not verdict]
         pending &= {envelope.uid for envelope in wanted}
         self._turn_away(imap, [(envelope, verdict) for envelope, verdict in screened if verdict])
@@ -64,25 +64,25 @@ class Intake:
             if verdict.fate is not Fate.PASS:
                 self._turn_away(imap, [(envelope, verdict)])
 
-    def _not_renumbered(self, imap: Imap, envelopes: list[Envelope]) -> list[Envelope]:
+    def _not_renumbered(self, imap: Imap, envelopes: list[Stored]) -> list[Stored]:
         """After UIDVALIDITY changes, a request in hand looks like new mail: give it its new number."""
         sql = f"SELECT * FROM requests WHERE {IN_HAND} AND uidvalidity != ?"
         strays = {(r["sender"], r["message_id"]): r["id"] for r in self._journal.rows(sql, imap.uidvalidity)}
         for envelope in list(envelopes) if strays else ():
-            head = Head(envelope.header)
+            head = Head(envelope.raw)
             if head.message_id and (request := strays.pop((head.sender, head.message_id), None)):
                 self._journal.update("requests", request, uidvalidity=imap.uidvalidity, uid=envelope.uid)
                 envelopes.remove(envelope)
         return envelopes
 
-    def _turn_away(self, imap: Imap, mails: list[tuple[Envelope, Verdict]]) -> None:
+    def _turn_away(self, imap: Imap, mails: list[tuple[Stored, Verdict]]) -> None:
         if not mails:
             return
         with self._journal.transaction():
             fates = [(e.uid, self._book(imap.uidvalidity, e, verdict)) for e, verdict in mails]
         imap.add_flags([uid for uid, fate in fates if fate == "ignored"], [SEEN, marks.IGNORED])
 
-    def _book(self, uidvalidity: int, envelope: Envelope, verdict: Verdict) -> str:
+    def _book(self, uidvalidity: int, envelope: Stored, verdict: Verdict) -> str:
         journal, uid, now = self._journal, envelope.uid, time.time()
         fate, reason, since, tries = "ignored", verdict.reason, now, 1
         if verdict.fate is Fate.DEFER:
@@ -106,7 +106,7 @@ class Intake:
                 fate,
                 f"{verdict.lock}: {reason}",
                 sender=verdict.sender,
-                subject=Head(envelope.header).subject,
+                subject=Head(envelope.raw).subject,
                 uid=uid,
                 lock=verdict.lock,
                 trust=verdict.trust.summary,
@@ -114,11 +114,11 @@ class Intake:
         return fate
 
 
-def judge(gate: Gate, envelope: Envelope, raw: bytes, thorough: bool = False) -> Verdict:
+def judge(gate: Gate, envelope: Stored, raw: bytes, thorough: bool = False) -> Verdict:
     return gate.judge(raw, envelope.arrived, whole=envelope.size <= MAX_MAIL_BYTES, thorough=thorough)
 
 
-def fetched(imap: Imap, envelopes: list[Envelope]) -> Iterator[tuple[Envelope, bytes]]:
+def fetched(imap: Imap, envelopes: list[Stored]) -> Iterator[tuple[Stored, bytes]]:
     """In order. Of a mail past the size limit there is only the header; one with no content is left out."""
     while envelopes:
         end, size = 1, envelopes[0].size
@@ -126,7 +126,7 @@ def fetched(imap: Imap, envelopes: list[Envelope]) -> Iterator[tuple[Envelope, b
             end += 1
         group, envelopes = envelopes[:end], envelopes[end:]
         if group[0].size > MAX_MAIL_BYTES:
-            yield group[0], group[0].header
+            yield group[0], group[0].raw
             continue
         bodies = imap.bodies([envelope.uid for envelope in group])
         yield from ((envelope, bodies.pop(envelope.uid)) for envelope in group if envelope.uid in bodies)

@@ -12,7 +12,7 @@ from claude_mail.gate.verdict import Fate, Verdict
 from claude_mail.journal import Journal, Row
 from claude_mail.mail import reading, words
 from claude_mail.mail.headers import Head
-from claude_mail.mail.imap import Envelope
+from claude_mail.mail.imap import Stored
 from claude_mail.memory import MAX_REFERENCES, Memory
 from claude_mail.poll import lists, marks
 from claude_mail.poll.office import Office
@@ -38,10 +38,10 @@ class _Route(NamedTuple):
     held_list: int | None = None
 
 
-def record(office: Office, uidvalidity: int, envelope: Envelope, verdict: Verdict) -> Verdict:
+def record(office: Office, uidvalidity: int, envelope: Stored, verdict: Verdict) -> Verdict:
     """Returns the verdict, which reading the mail may have changed."""
     assert verdict.desk
-    settings, head, key = office.settings, Head(envelope.header), _key(verdict)
+    settings, head, key = office.settings, Head(envelope.raw), _key(verdict)
     found, unreadable = _read(envelope, verdict.content)
     if found and found.reaction:
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=REACTION)
@@ -133,7 +133,7 @@ def _write(
         journal.note("accepted", detail, sender=sender, subject=mail.topic, uid=uid, trust=trust)
 
 
-def _read(envelope: Envelope, content: bytes) -> tuple[reading.Reading | None, str]:
+def _read(envelope: Stored, content: bytes) -> tuple[reading.Reading | None, str]:
     if envelope.size > reading.MAX_MAIL_BYTES:
         size, limit = envelope.size / 1e6, reading.MAX_MAIL_BYTES / 1e6
         return None, f"it has {size:.0f} MB, and the limit is {limit:.0f} MB"

@@ -8,7 +8,7 @@ from claude_mail.gate.verdict import Fate
 from claude_mail.journal import Journal
 from claude_mail.mail import folder
 from claude_mail.mail.headers import Head
-from claude_mail.mail.imap import SEEN, Envelope, Imap
+from claude_mail.mail.imap import SEEN, Imap, Stored
 from claude_mail.poll.check import verdict_of
 from claude_mail.service import retry
 from claude_mail.service.finding import FAIL, NOTE, OK, Finding
@@ -38,13 +38,13 @@ def examine(settings: Settings, imap: Imap) -> Iterator[Finding]:
     ]
 
 
-def _newest(settings: Settings, imap: Imap) -> Envelope | None:
+def _newest(settings: Settings, imap: Imap) -> Stored | None:
     uids = folder.search(imap, folder.key("FROM", settings.owner)) if imap.exists else []
-    mails = imap.envelopes(sorted(uids[:_CANDIDATES]))
-    return max((m for m in mails if settings.owner in Head(m.header).addresses("from")), default=None)
+    mails = imap.headers(sorted(uids[:_CANDIDATES]))
+    return max((m for m in mails if settings.owner in Head(m.raw).addresses("from")), default=None)
 
 
-def _locks(settings: Settings, imap: Imap, mail: Envelope) -> Iterator[Finding]:
+def _locks(settings: Settings, imap: Imap, mail: Stored) -> Iterator[Finding]:
     verdict = verdict_of(settings, imap, mail)
     with Journal(settings, create=False) as journal:
         ignored = mail.uid in retry.ignored(journal, imap)
