@@ -12,7 +12,7 @@ from rig import Cost, Row, side_by_side
 
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
-from claude_mail.workers.checkpoints.store import Store
+from claude_mail.workspace.checkpoints.store import Store
 
 FILES = 50_000
 ROUNDS = 9

@@ -8,7 +8,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from claude_mail.demo.world import World
+from claude_mail.policy import sandbox
 from support import dovecot, stand_in
+from support.mock_api import MockApi
+from support.rig import Rig
 
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools" / "node_modules"
@@ -77,3 +80,22 @@ def _no_skip(report):
         if "shared" not in reason:
             report.outcome, report.longrepr = "failed", f"FAIL_ON_SKIP is set. {reason}"
     return report
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    return Rig(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def api(rig, real_claude):
+    """The rig then runs the real claude against this."""
+    with MockApi() as api:
+        rig.configure(**api.settings(real_claude))
+        yield api
+
+
+@pytest.fixture
+def sandboxed(rig):
+    if problem := sandbox.trial(rig.settings()):
+        pytest.skip(f"there is no sandbox here: {problem}")

@@ -5,7 +5,7 @@ import pytest
 
 from claude_mail.errors import Problem
 from claude_mail.mail.attachments import safe_name, save
-from claude_mail.mail.reading import Attachment
+from claude_mail.mail.content import Attachment
 from claude_mail.text import Redactor
 
 REDACT = Redactor(["blue fox"])

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from claude_mail.mail.html import to_text
-from claude_mail.mail.nesting import MAX_ATTRIBUTES, MAX_PAGE_ATTRIBUTES, MAX_TAGS
-from claude_mail.mail.quotes import strip_history
-from claude_mail.mail.reading import Unreadable
-from claude_mail.mail.styles import MAX_CSS_ITEMS
-from claude_mail.mail.words import Word, recognise
+from claude_mail.mail.content import Unreadable
+from claude_mail.mail.text.html import to_text
+from claude_mail.mail.text.nesting import MAX_ATTRIBUTES, MAX_PAGE_ATTRIBUTES, MAX_TAGS
+from claude_mail.mail.text.quotes import strip_history
+from claude_mail.mail.text.styles import MAX_CSS_ITEMS
+from claude_mail.mail.text.words import Word, recognise
 
 PAGES = [
     (

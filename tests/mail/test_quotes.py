@@ -3,9 +3,10 @@ import random
 
 import pytest
 
+from claude_mail.mail.content import read
 from claude_mail.mail.headers import Head
-from claude_mail.mail.quotes import strip_history
-from claude_mail.mail.reading import ATTACHED_MESSAGE, read
+from claude_mail.mail.text import ATTACHED_MESSAGE
+from claude_mail.mail.text.quotes import strip_history
 from support.quoting import BOT, GMAIL, HISTORIES, OUTLOOK, SUBJECT, marked
 
 OTHER = "From: Bo <bo@example.net>\nDate: 2 January 2027 at 10:00\nSubject: Invoice\nTo: Ana\n\nPlease pay."

@@ -5,7 +5,8 @@ from email.message import EmailMessage
 import pytest
 
 from claude_mail.mail import charsets, mime
-from claude_mail.mail.reading import ATTACHED_MESSAGE, MAX_MAIL_BYTES, Attachment, Unreadable, read
+from claude_mail.mail.content import MAX_MAIL_BYTES, Attachment, Unreadable, read
+from claude_mail.mail.text import ATTACHED_MESSAGE
 
 
 def part(body, kind="text/plain; charset=utf-8", *headers):

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from claude_mail.mail.reading import ATTACHED_MESSAGE
-from claude_mail.mail.words import Word, recognise, without_signature
+from claude_mail.mail.text import ATTACHED_MESSAGE
+from claude_mail.mail.text.words import Word, recognise, without_signature
 from support.quoting import GMAIL, HISTORIES, OUTLOOK, SUBJECT, marked
 
 ANA = "Ana Ruiz <ana@example.org>"

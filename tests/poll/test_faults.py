@@ -380,16 +380,16 @@ def patched_poll(world, patch):
 def test_an_answer_that_cannot_be_put_together_is_told_and_blocks_nothing(world):
     agent.script(world, agent.call("Bash", command="git push"), when="Push")
     world.ask("Push")
-    assert patched_poll(world, "from claude_mail.workers import dispatch; dispatch.refresh = None") == 0
+    assert patched_poll(world, "from claude_mail.runs import worker; worker.refresh = None") == 0
     assert "failed on this machine" in text(world.sent[0]) and world.unseen() == []
 
 
 LATE_STOP = """
-from claude_mail.poll import serve
-def late(run, outcome, real=serve.{0}):
+from claude_mail.runs import handle
+def late(run, outcome, real=handle.{0}):
     run.request.journal.update("requests", run.request.id, stopped=1)
     real(run, outcome)
-serve.{0} = late
+handle.{0} = late
 """
 
 

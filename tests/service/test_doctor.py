@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 from claude_mail.service import cron, launchd
 from support import stand_in
 from support.commands import Commands, ring  # noqa: F401

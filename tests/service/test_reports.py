@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 from claude_mail.mail.imap import Imap
 from claude_mail.service import retry
 from support import stand_in

@@ -12,7 +12,7 @@ import pytest
 
 from claude_mail.config import envfile
 from claude_mail.demo.world import World
-from claude_mail.poll import lock
+from claude_mail.journal import lock
 from support import schedulers, stand_in
 from support.waiting import until
 

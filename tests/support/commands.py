@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from claude_mail.workers.pipelines.shelf import Shelf
+from claude_mail.pipelines.shelf import Shelf
 from support.gpg import Keyring
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "commands"

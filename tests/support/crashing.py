@@ -11,7 +11,7 @@ import subprocess
 import sys
 
 from claude_mail import cli
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 from claude_mail.mail.imap import Imap
 from claude_mail.mail.smtp import Smtp
 

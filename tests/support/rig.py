@@ -4,10 +4,10 @@ import subprocess
 import sys
 import uuid
 
+from claude_mail.agents import claude
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
-from claude_mail.workers import claude
-from claude_mail.workers.job import Job, Supervisor
+from claude_mail.job import Job, Supervisor
 
 OWNER, GUEST = "owner@example.org", "guest@example.org"
 PASSWORD, PHRASE = "the-mailbox-password", "purple elephant parade"

@@ -8,7 +8,7 @@ from contextlib import closing
 from email import message_from_bytes, policy
 from email.utils import formatdate
 
-from claude_mail.mail.words import CODE
+from claude_mail.mail.text.words import CODE
 
 
 def text(message):

@@ -6,7 +6,7 @@ import subprocess
 
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
-from claude_mail.workers.checkpoints.store import Store
+from claude_mail.workspace.checkpoints.store import Store
 
 
 class Workspace:

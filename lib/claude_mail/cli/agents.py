@@ -10,7 +10,7 @@ from claude_mail.errors import Problem
 from claude_mail.mailbox.caller import agent_label
 
 if TYPE_CHECKING:
-    from claude_mail.mailbox.session import Mailbox
+    from claude_mail.mailbox.connection import Mailbox
 
 
 def add_folder(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_folder(parser: argparse.ArgumentParser) -> None:
 
 
 def open_mailbox(args: argparse.Namespace) -> "Mailbox":
-    from claude_mail.mailbox.session import Mailbox
+    from claude_mail.mailbox.connection import Mailbox
 
     agent = agent_label()
     if agent and args.identity:

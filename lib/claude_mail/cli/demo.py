@@ -12,7 +12,7 @@ from claude_mail.errors import Problem
 from claude_mail.text import printable
 
 if TYPE_CHECKING:
-    from claude_mail.demo.story import Step
+    from claude_mail.demo.story import Scene
 
 _LOCKS = ("allowlist", "phrase", "auth")
 _MARKS = {True: paint("pass", "green"), False: paint("FAIL", "red"), None: "undecided"}
@@ -37,7 +37,7 @@ def run_demo(args: Namespace) -> Result:
             write(text)
 
     question = printable(" ".join(args.question)).strip()
-    steps: list[Step] = []
+    steps: list[Scene] = []
     with tempfile.TemporaryDirectory(prefix="claude-mail-") as folder, World(Path(folder)) as world:
         with progress("Looking for claude"):
             agent = agents.choose(world, try_claude=not args.stand_in)
@@ -58,7 +58,7 @@ def run_demo(args: Namespace) -> Result:
     return Result(data, advice("\nTo connect a real mailbox, run `claude-mail setup`.", args))
 
 
-def _scene(number: int, step: "Step") -> str:
+def _scene(number: int, step: "Scene") -> str:
     locks = [check for check in step.checks if check.lock in _LOCKS or check.ok is False]
     marks = ", ".join(f"{check.lock} {_MARKS[check.ok]}" for check in locks)
     lines = [paint(f"From: {step.sender}   Subject: {step.subject}", "dim"), step.body, ""]

@@ -11,19 +11,19 @@ from claude_mail.cli.output import Result, paint, table
 from claude_mail.cli.parser import add_shared, load_settings
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, UsageError
+from claude_mail.job import Ending
 from claude_mail.logs import log
 from claude_mail.mailbox.caller import agent_label
+from claude_mail.pipelines import line, plan
+from claude_mail.pipelines.command import Command
+from claude_mail.pipelines.shelf import Shelf, Signed
 from claude_mail.text import one_line, visible
-from claude_mail.workers.job import Ending
-from claude_mail.workers.pipelines import line, plan
-from claude_mail.workers.pipelines.command import Command
-from claude_mail.workers.pipelines.shelf import Shelf, Signed
 
 MAX_INPUT = 50_000_000
 _SCRIPT = r"\./[\w./-]+|\w[\w./-]*\.(sh|py|js|pl|rb)"
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     name: str
     ok: bool  # it is signed, and so is all that it calls
     problem: str
@@ -73,11 +73,11 @@ def _bare(typed: str, shelf: Shelf) -> str:
     return name if folder and os.path.realpath(folder) == os.path.realpath(shelf.folder) else typed
 
 
-def _entry(shelf: Shelf, name: str) -> Entry:
+def _entry(shelf: Shelf, name: str) -> Listed:
     try:
-        entry = Entry(name, True, "", unattended=not plan.check_command(shelf, name).attended)
+        entry = Listed(name, True, "", unattended=not plan.check_command(shelf, name).attended)
     except Problem as problem:
-        entry = Entry(name, False, str(problem))
+        entry = Listed(name, False, str(problem))
     verdict = shelf.verdicts([name])[name]
     try:
         command = verdict.command if isinstance(verdict, Signed) else shelf.draft(name)[0]
@@ -86,11 +86,11 @@ def _entry(shelf: Shelf, name: str) -> Entry:
     return entry._replace(kind=command.kind, usage=command.usage, description=command.description)
 
 
-def _state(entry: Entry) -> str:
+def _state(entry: Listed) -> str:
     return "refused" if not entry.ok else "signed, unattended" if entry.unattended else "signed"
 
 
-def _fault(entry: Entry) -> str:
+def _fault(entry: Listed) -> str:
     return f"{paint('FAIL', 'red')} {one_line(f'{entry.name}: {entry.problem}', 2000)}"
 
 
@@ -132,14 +132,14 @@ def _meaning(command: Command) -> str:
 
 
 def _run(settings: Settings, words: Sequence[str], as_json: bool) -> Result:
-    from claude_mail.poll import turn
-    from claude_mail.workers.pipelines import local
+    from claude_mail.pipelines import local
+    from claude_mail.workspace import lock
 
     try:
         calls = line.parse(words[0]) if len(words) == 1 else line.from_argv(words)
     except Problem as problem:
         raise UsageError(str(problem)) from None
-    outcome = local.run(settings, calls, _standard_input, turn.take)
+    outcome = local.run(settings, calls, _standard_input, lock.take)
     held = [action.text for action in outcome.held]
     for note in (*outcome.notes, *(f"not carried out, since it needs a go: {text}" for text in held)):
         log.warning("%s", note)

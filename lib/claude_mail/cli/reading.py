@@ -14,11 +14,11 @@ from claude_mail.cli.output import Result, paint, table
 from claude_mail.config import moment
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
-from claude_mail.mailbox.session import BODY_BYTES, PAGE, Data, Mailbox
+from claude_mail.mailbox.connection import BODY_BYTES, PAGE, Data, Mailbox
 from claude_mail.text import one_line, printable
 
 if TYPE_CHECKING:
-    from claude_mail.mailbox.finding import Query
+    from claude_mail.mailbox.search import Query
 
 _TRUST_COLOURS = {"trusted": "green", "verified": "green", "untrusted": "red", "unverified": "dim"}
 
@@ -60,16 +60,16 @@ def _add_filters(parser: argparse.ArgumentParser) -> None:
 
 
 def _query(args: argparse.Namespace) -> "Query":
-    from claude_mail.mailbox.finding import Query
+    from claude_mail.mailbox.search import Query
 
     return Query(*(getattr(args, name) for name in Query._fields))
 
 
 @_connecting
 def run_list(box: Mailbox, args: argparse.Namespace) -> Result:
-    from claude_mail.mailbox import finding, repository
+    from claude_mail.mailbox import repository, search
 
-    mails = finding.list_mail(box, _query(args))
+    mails = search.list_mail(box, _query(args))
     if not mails and not args.all_repos and (repo := repository.scope()):
         log.info("only mail tagged [%s] is listed here: add --all-repos for the rest", repo)
     return _listing(mails)
@@ -77,12 +77,12 @@ def run_list(box: Mailbox, args: argparse.Namespace) -> Result:
 
 @_connecting
 def run_search(box: Mailbox, args: argparse.Namespace) -> Result:
-    from claude_mail.mailbox import finding
+    from claude_mail.mailbox import search
 
     if args.words and args.text:
         raise UsageError("give the text once: either as TEXT or with --text")
     args.text = args.text or " ".join(args.words)
-    return _listing(finding.search(box, _query(args)))
+    return _listing(search.search(box, _query(args)))
 
 
 def _listing(mails: list[Data]) -> Result:
@@ -188,9 +188,9 @@ def _body(mail: Data, cure: str) -> list[str]:
 
 @_connecting
 def run_thread(box: Mailbox, args: argparse.Namespace) -> Result:
-    from claude_mail.mailbox import finding
+    from claude_mail.mailbox import search
 
-    mails = finding.thread(box, args.uid, folder=args.folder)
+    mails = search.thread(box, args.uid, folder=args.folder)
     lines = []
     for mail in mails:
         about = (_when(mail), mail["from"], mail["trust"], mail["subject"])
@@ -229,17 +229,17 @@ def run_save_attachment(box: Mailbox, args: argparse.Namespace) -> Result:
 
 @_connecting
 def run_folders(box: Mailbox, args: argparse.Namespace) -> Result:
-    from claude_mail.mailbox import finding
+    from claude_mail.mailbox import search
 
-    folders = finding.folders(box, folder=args.folder)
+    folders = search.folders(box, folder=args.folder)
     return Result(folders, table([(folder["name"], folder["use"]) for folder in folders], ("Folder", "Use")))
 
 
 @_connecting
 def run_stats(box: Mailbox, args: argparse.Namespace) -> Result:
-    from claude_mail.mailbox import finding
+    from claude_mail.mailbox import search
 
-    stats = finding.stats(box, folder=args.folder)
+    stats = search.stats(box, folder=args.folder)
     return Result(
         stats, table([(name.replace("_", " ").capitalize(), value) for name, value in stats.items()])
     )

@@ -12,11 +12,11 @@ from claude_mail.cli.parser import advice, identity_of, load_settings
 from claude_mail.config import moment
 from claude_mail.config.settings import Settings
 from claude_mail.errors import UsageError
-from claude_mail.journal import Journal
+from claude_mail.journal import lock
+from claude_mail.journal.db import Journal
 from claude_mail.mailbox.caller import agent_label
-from claude_mail.poll import lock
-from claude_mail.service import history
-from claude_mail.service.history import Event
+from claude_mail.reports import events
+from claude_mail.reports.events import Event
 from claude_mail.service.owner import owner_only
 from claude_mail.text import count, duration, one_line, visible
 
@@ -39,7 +39,7 @@ def _settings(args: argparse.Namespace) -> Settings:
 def run_status(args: argparse.Namespace) -> Result:
     settings, now = _settings(args), time.time()
     with Journal(settings, create=False) as journal:
-        seen, trouble = history.overview(journal), journal.fact("trouble")
+        seen, trouble = events.overview(journal), journal.fact("trouble")
         deferred = journal.value("SELECT count(*) FROM skipped WHERE not_before IS NOT NULL")
     tick, passing = lock.last_tick(settings), lock.running(settings)
 
@@ -95,14 +95,14 @@ def run_log(args: argparse.Namespace) -> Result | None:
     settings = _settings(args)
     kinds = tuple(kind.strip().lower() for given in args.kind for kind in given.split(","))
     since = moment.parse(args.since).timestamp() if args.since else 0
-    wanted = history.Filter(kinds, args.sender, args.agent, args.uid, since)
+    wanted = events.Filter(kinds, args.sender, args.agent, args.uid, since)
     if not args.follow:
-        events = history.events(settings, wanted, args.limit)
-        known = history.kinds(settings) if kinds and not events else []
+        found = events.events(settings, wanted, args.limit)
+        known = events.kinds(settings) if kinds and not found else []
         others = f" The log has these kinds: {', '.join(known)}." if known and set(kinds) - set(known) else ""
-        return Result(events, _lines(events) or f"No events.{others}")
-    for events in history.follow(settings, wanted, args.limit):
-        write("\n".join(json.dumps(event._asdict()) for event in events) if args.json else _lines(events))
+        return Result(found, _lines(found) or f"No events.{others}")
+    for found in events.follow(settings, wanted, args.limit):
+        write("\n".join(json.dumps(event._asdict()) for event in found) if args.json else _lines(found))
     return None
 
 

@@ -17,7 +17,7 @@ _MARKS = {True: paint("pass", "green"), False: paint("FAIL", "red"), None: paint
 
 
 def run_poll(args: Namespace) -> Result:
-    from claude_mail.poll.loop import poll
+    from claude_mail.poll.start import poll
 
     summary = poll(load_settings(args))
     if summary.problem and not args.json:
@@ -30,20 +30,20 @@ def run_poll(args: Namespace) -> Result:
 
 
 def run_watch(args: Namespace) -> None:
-    from claude_mail.poll.loop import watch
+    from claude_mail.poll.start import watch
 
     watch(load_settings(args))
 
 
 def run_check(args: Namespace) -> Result:
     from claude_mail.poll.check import MAX_SHOWN, check
-    from claude_mail.service import history
+    from claude_mail.reports import events
 
     settings = load_settings(args)
     with progress(f"Reading {settings.address}"):
         mails = check(settings)
     data, blocks = [], []
-    for uid, sender, subject, verdict in (history.checked(settings, mail) for mail in mails):
+    for uid, sender, subject, verdict in (events.checked(settings, mail) for mail in mails):
         fate, trust, desk = verdict.fate.name, verdict.trust, verdict.desk and verdict.desk.name
         about = {
             "uid": uid,
@@ -72,14 +72,15 @@ def add_undo(parser: ArgumentParser) -> None:
 
 
 def run_undo(args: Namespace) -> Result:
-    from claude_mail.journal import Journal
-    from claude_mail.poll import turn, undo
+    from claude_mail.journal.db import Journal
+    from claude_mail.runs import undo
+    from claude_mail.workspace import lock
 
     settings = load_settings(args)
     with Journal(settings, create=False) as journal:
         target = undo.numbered(settings, journal, args.request)
         with progress("Waiting for the workspace"):
-            ours = turn.take(target.desk.workspace, threading.Event())
+            ours = lock.take(target.desk.workspace, threading.Event())
         assert ours
         with ours:
             undone = undo.put_back(target)

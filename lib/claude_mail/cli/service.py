@@ -11,9 +11,10 @@ from claude_mail.config import providers, values
 from claude_mail.config.settings import ALL_NAMES, Settings, name_hint
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
-from claude_mail.service import job, schedule
-from claude_mail.service.finding import FAIL, NOTE, OK, Finding
+from claude_mail.service import install
+from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
 from claude_mail.service.owner import owner_only
+from claude_mail.service.scheduler import describe
 from claude_mail.text import count
 
 _COLOURS = {OK: "green", NOTE: "yellow", FAIL: "red"}
@@ -62,7 +63,7 @@ def run_setup(args: argparse.Namespace) -> Result:
     if _wants_job(args, settings, terminal):
         installed = _install(args, settings)
         lines.append(installed.text)
-    elif not schedule.holding(settings.identity):
+    elif not install.holding(settings.identity):
         lines.append("Mail is answered once you run `claude-mail install`, or `claude-mail poll` by hand.")
     text = _prose(lines, args)
     with progress("Checking claude"):
@@ -106,12 +107,12 @@ def _wants_job(args: argparse.Namespace, settings: Settings, terminal: Terminal)
     if args.watch or args.scheduler:
         return True
     question = f"Install the job that looks for mail every {settings.poll_interval} s?"
-    return terminal.present and not schedule.holding(settings.identity) and terminal.confirm(question, True)
+    return terminal.present and not install.holding(settings.identity) and terminal.confirm(question, True)
 
 
 def _add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--watch", action="store_true", help="keep a process up, which answers at once")
-    parser.add_argument("--scheduler", choices=schedule.SCHEDULERS, help="default: this system's own")
+    parser.add_argument("--scheduler", choices=install.SCHEDULERS, help="default: this system's own")
 
 
 def add_install(parser: argparse.ArgumentParser) -> None:
@@ -123,9 +124,9 @@ def run_install(args: argparse.Namespace) -> Result:
     if not args.print:
         owner_only("install", identity_of(args))
         return _install(args, load_settings(args))
-    settings, scheduler = load_settings(args), schedule.choose(args.scheduler)
-    files = scheduler.files(job.describe(settings, args.watch))
-    if warning := schedule.shell_warning(settings):
+    settings, scheduler = load_settings(args), install.choose(args.scheduler)
+    files = scheduler.files(describe(settings, args.watch))
+    if warning := install.shell_warning(settings):
         log.warning("%s", warning)
     # One file is printed bare, so that it can be redirected to its place.
     texts = [f"# {place}\n{text}" for place, text in files.items()] if len(files) > 1 else files.values()
@@ -134,7 +135,7 @@ def run_install(args: argparse.Namespace) -> Result:
 
 def _install(args: argparse.Namespace, settings: Settings) -> Result:
     with progress("Installing the job"):
-        done = schedule.install(settings, schedule.choose(args.scheduler), args.watch)
+        done = install.install(settings, install.choose(args.scheduler), args.watch)
     when = "and answers at once" if done.watch else f"every {done.interval} s"
     lines = [f"{done.scheduler} now runs {done.name} {when}.", *(f"  {place}" for place in done.files)]
     return Result(done, _prose([*lines, *(f"{note}." for note in done.notes)], args))
@@ -147,7 +148,7 @@ def _prose(lines: list[str], args: argparse.Namespace) -> str:
 def run_uninstall(args: argparse.Namespace) -> Result:
     identity = identity_of(args)
     owner_only("uninstall", identity)
-    removed = schedule.uninstall(identity)
+    removed = install.uninstall(identity)
     text = f"Removed the job from {' and '.join(removed)}. The settings, journal and workspace are kept."
     return Result({"removed": removed}, text if removed else f"No job is installed for {identity.env_file}.")
 

@@ -7,7 +7,7 @@ from claude_mail.cli.agents import add_folder, open_mailbox
 from claude_mail.cli.output import Result
 from claude_mail.errors import UsageError
 from claude_mail.mailbox import sorting
-from claude_mail.mailbox.session import Data
+from claude_mail.mailbox.connection import Data
 from claude_mail.text import count
 
 _MARKS = ("read", "unread", "flag", "unflag")

@@ -13,7 +13,7 @@ def tick(checkout: Path | None, quiet: bool) -> NoReturn:
     gc.disable()  # imports make objects that live to the end, so looking among them for garbage is waste
     from claude_mail import logs
     from claude_mail.config import places, settings
-    from claude_mail.poll.loop import poll
+    from claude_mail.poll.start import poll
 
     logs.to_stderr(quiet=quiet)
     gc.freeze()

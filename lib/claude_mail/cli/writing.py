@@ -8,8 +8,8 @@ from claude_mail.cli.output import Result
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
 from claude_mail.mailbox import sending
+from claude_mail.mailbox.connection import Data
 from claude_mail.mailbox.letters import MAX_BODY, Message
-from claude_mail.mailbox.session import Data
 
 _RECIPIENTS = "addresses or contacts' names, with commas between; `owner` is the owner"
 

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from claude_mail.agents.claude.launch import probe
 from claude_mail.config.values import Values
 from claude_mail.demo import stand_in
 from claude_mail.demo.world import World
-from claude_mail.workers.claude import probe
 
 # What finds claude and its login.
 _KEPT = ("HOME", "USER", "TMPDIR", "SHELL", "CLAUDE_MODEL", "CLAUDE_CODE_OAUTH_TOKEN", "AGENT_ENV")

@@ -58,9 +58,12 @@ class Gate:
         """Import what `judge` needs, at a moment when the caller would only be waiting."""
         import dnslib  # noqa: F401
 
-        from claude_mail.gate import replay, signatures  # noqa: F401
+        from claude_mail.gate import (
+            dkim,
+            replay,  # noqa: F401
+        )
 
-        signatures.library()
+        dkim.library()
 
     def screen(self, head: Head) -> Verdict | None:
         """A refusal, or None when the body is worth fetching."""
@@ -210,11 +213,11 @@ class Gate:
         )
 
     def _mentions_us(self, part: bytes, sender: str) -> bool:
-        from claude_mail.mail import reading
+        from claude_mail.mail import content
 
         text = Head(part).subject
-        with suppress(reading.Unreadable):
-            text = " ".join([text, *reading.read(part).text.split()])
+        with suppress(content.Unreadable):
+            text = " ".join([text, *content.read(part).text.split()])
         words = (word.strip(".") for word in re.findall(r"[\w.+@-]+", text.lower()) if "@" in word)
         # Where the bot shares its owner's address, every commit that they sign would name it.
         return self._has_phrase(text) or any(self._router.is_own(word) for word in words if word != sender)

@@ -6,7 +6,7 @@ The journal must remember digests for longer than `MAX_AGE`.
 import hashlib
 
 from claude_mail.gate.bodyhash import Body
-from claude_mail.gate.signatures import CLOCK_SLACK
+from claude_mail.gate.dkim import CLOCK_SLACK
 from claude_mail.gate.trust import Proof
 from claude_mail.gate.verdict import Check
 from claude_mail.mail.headers import Head

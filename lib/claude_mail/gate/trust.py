@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from claude_mail.config.settings import Settings
-from claude_mail.gate import shape, signatures
+from claude_mail.gate import dkim, shape
 from claude_mail.gate.bodyhash import Body
+from claude_mail.gate.dkim import Dkim
 from claude_mail.gate.resolver import DnsOutage, Resolver
-from claude_mail.gate.signatures import Dkim
 from claude_mail.gate.verdict import Trust
 from claude_mail.mail.headers import Head
 from claude_mail.text import one_line
@@ -73,16 +73,16 @@ def by_key(head: Head, body: Body | None, key: str) -> Proof:
 def by_domain(head: Head, body: Body | None, arrived: float, settings: Settings, resolver: Resolver) -> Proof:
     """The header must have passed `shape`."""
     domain = head.sender.partition("@")[2]
-    every = signatures.of(head)
+    every = dkim.of(head)
     # Any that the provider's DMARC may have rested on, siblings included. One too many only adds caution.
     related = [s for s in every if "." in s.domain and _within(s.domain, ".".join(domain.split(".")[-2:]))]
-    weak = {s.position: why for s in related if (why := signatures.weakness(s, head, body))}
+    weak = {s.position: why for s in related if (why := dkim.weakness(s, head, body))}
     usable = [s for s in related if s.position not in weak and _within(domain, s.domain)]
     failures: list[tuple[Dkim, Exception]] = []
     for signature in usable[:MAX_SIGNATURES]:
         try:
-            signatures.verify(signature, head, body, arrived, resolver)
-        except (signatures.Unproven, DnsOutage) as failure:
+            dkim.verify(signature, head, body, arrived, resolver)
+        except (dkim.Unproven, DnsOutage) as failure:
             failures.append((signature, failure))
         else:
             method, scope = ("dkim", "") if body else ("dkim-header", "; the body is unchecked")
@@ -102,7 +102,7 @@ def by_domain(head: Head, body: Body | None, arrived: float, settings: Settings,
         cause = _cause(domain, every, failures, stamp.evidence)
     if outage := next((failure for _, failure in failures if isinstance(failure, DnsOutage)), None):
         return Proof(Trust(evidence=str(outage)), undecided=True)
-    if any(isinstance(failure, signatures.Broken) for _, failure in failures):
+    if any(isinstance(failure, dkim.Broken) for _, failure in failures):
         return Proof(Trust("untrusted", "dkim", cause))
     if settings.provider.name == "proton" and _inside_proton(head):
         evidence = "marked end-to-end inside Proton; to give orders, send from another provider"

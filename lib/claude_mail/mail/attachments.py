@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from claude_mail.errors import Problem
-from claude_mail.mail.reading import Attachment, as_text
+from claude_mail.mail.content import Attachment, as_text
 
 _MAX_STEM_BYTES = 150
 # An agent takes a file of such a name for its instructions.

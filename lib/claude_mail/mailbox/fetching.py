@@ -15,7 +15,7 @@ from claude_mail.mail import folder as server
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Stored
 from claude_mail.mailbox import repository
-from claude_mail.mailbox.session import Mailbox
+from claude_mail.mailbox.connection import Mailbox
 from claude_mail.mailbox.views import View
 
 GLANCE_BYTES = 32 * 1024  # most personal mail whole, and the header of the rest
@@ -139,7 +139,10 @@ def warm_up() -> None:
     """Import what checking a signature and reading a body need."""
     import dnslib  # noqa: F401
 
-    from claude_mail.gate import signatures, trust  # noqa: F401
-    from claude_mail.mail import reading  # noqa: F401
+    from claude_mail.gate import (
+        dkim,
+        trust,  # noqa: F401
+    )
+    from claude_mail.mail import content  # noqa: F401
 
-    signatures.library()
+    dkim.library()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from claude_mail.config import places
 from claude_mail.errors import Problem
-from claude_mail.mailbox.session import Mailbox
+from claude_mail.mailbox.connection import Mailbox
 
 MAX_BYTES = 50 * 1024 * 1024
 

@@ -14,7 +14,7 @@ from claude_mail.config.settings import Settings, without_tag
 from claude_mail.errors import SettingsError, UsageError
 from claude_mail.mail.compose import File, Letter, reply_subject
 from claude_mail.mailbox import files, repository
-from claude_mail.mailbox.session import Mailbox
+from claude_mail.mailbox.connection import Mailbox
 from claude_mail.text import one_line, printable
 
 MAX_RECIPIENTS = 100
@@ -176,7 +176,7 @@ def _subject(settings: Settings, subject: str, with_phrase: bool) -> str:
 
 def _html(text: str, quote: str, footer: str) -> str:
     """Only the caller's own words are read as Markdown."""
-    from claude_mail.mail.markdown import paragraphs, to_html
+    from claude_mail.replies.markdown import paragraphs, to_html
 
     attribution, _, quoted = quote.partition("\n")
     unmarked = re.sub(r"(?m)^> ?", "", quoted)

@@ -3,7 +3,7 @@
 from claude_mail.config import places
 from claude_mail.config.contacts import Contact
 from claude_mail.config.settings import Settings
-from claude_mail.mailbox.session import Data, Mailbox, operation
+from claude_mail.mailbox.connection import Data, Mailbox, operation
 
 
 def matching(settings: Settings, text: str) -> list[Contact]:

@@ -7,8 +7,8 @@ from claude_mail.mail.headers import decode_words
 from claude_mail.mail.imap import SEEN
 from claude_mail.mailbox import files, sorting
 from claude_mail.mailbox.caller import REDACTED
+from claude_mail.mailbox.connection import BODY_BYTES, Data, Mailbox, operation
 from claude_mail.mailbox.fetching import one
-from claude_mail.mailbox.session import BODY_BYTES, Data, Mailbox, operation
 from claude_mail.mailbox.views import View
 
 _PLAIN_ONLY = "an agent gets plain text only: leave out --raw and --html"

@@ -11,8 +11,8 @@ from claude_mail.errors import Problem
 from claude_mail.logs import log
 from claude_mail.mail.compose import Composed, compose
 from claude_mail.mail.folder import holds, with_bcc
+from claude_mail.mailbox.connection import Data, Mailbox, Refused, operation
 from claude_mail.mailbox.letters import Message, Prepared, prepare
-from claude_mail.mailbox.session import Data, Mailbox, Refused, operation
 from claude_mail.text import duration
 
 MAILS_PER_HOUR = 5

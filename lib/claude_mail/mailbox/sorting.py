@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 from claude_mail.errors import Problem, UsageError
+from claude_mail.journal.memory import Memory
 from claude_mail.mail import folder as server
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN
+from claude_mail.mailbox.connection import USES, Data, Mailbox, operation
 from claude_mail.mailbox.fetching import check_uids
-from claude_mail.mailbox.finding import is_within
-from claude_mail.mailbox.session import USES, Data, Mailbox, operation
-from claude_mail.memory import Memory
+from claude_mail.mailbox.search import is_within
 
 FLAGGED = "\\Flagged"
 _OUR_TAGS = r"(?i)\$?claude-?mail"

@@ -5,9 +5,9 @@ import time
 from contextlib import closing
 
 from claude_mail.errors import UsageError
+from claude_mail.mailbox.connection import Data, Mailbox, operation
 from claude_mail.mailbox.fetching import walk
-from claude_mail.mailbox.finding import find, from_readable
-from claude_mail.mailbox.session import Data, Mailbox, operation
+from claude_mail.mailbox.search import find, from_readable
 from claude_mail.mailbox.views import NOTICE
 
 COLUMNS = "uid, sender, sender_name, recipients, subject, date, unread, flagged, tags, size, trust"

@@ -19,14 +19,14 @@ from claude_mail.config import contacts, places, settings
 from claude_mail.errors import Problem, UsageError
 from claude_mail.mailbox import people
 from claude_mail.mailbox.caller import agent_label
-from claude_mail.mailbox.session import Data, Mailbox
+from claude_mail.mailbox.connection import Data, Mailbox
 from claude_mail.mcp.tools import INSTRUCTIONS, LEFT_OUT, TOOLS
 from claude_mail.text import one_line
 
 _SYNONYMS = {"uid": "uids", "query": "text", "tags": "add", "sender": "from"}
 
 
-class Conversation:
+class Client:
     """One client's calls, one at a time, over a kept connection to each mailbox that it uses."""
 
     def __init__(self, identity: places.Identity) -> None:
@@ -104,7 +104,7 @@ def _typed(value: Any, schema: Data) -> Any:
 
 
 def serve(identity: places.Identity) -> None:
-    conversation = Conversation(identity)
+    conversation = Client(identity)
     tools = [
         types.Tool(
             name=name,

@@ -8,10 +8,10 @@ from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Verdict
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
+from claude_mail.journal.memory import Memory
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Imap, Stored
-from claude_mail.memory import Memory
 from claude_mail.poll.intake import fetched, judge
 
 MAX_SHOWN = 200

@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from claude_mail.config.settings import Settings
-from claude_mail.journal import IN_HAND, Journal
+from claude_mail.journal.db import IN_HAND, Journal
 from claude_mail.mail.dial import Dial
 
 if TYPE_CHECKING:

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Fate, Verdict
-from claude_mail.journal import IN_HAND
+from claude_mail.journal.db import IN_HAND
+from claude_mail.journal.memory import Memory
+from claude_mail.journal.retries import GATING
+from claude_mail.mail.content import MAX_MAIL_BYTES
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN, FetchRefused, Imap, Stored, batches
-from claude_mail.mail.reading import MAX_MAIL_BYTES
-from claude_mail.memory import Memory
 from claude_mail.poll import marks
+from claude_mail.poll.accept import record
 from claude_mail.poll.office import Office
-from claude_mail.poll.record import record
-from claude_mail.poll.retries import GATING
 
 FETCH_BYTES = 2_000_000  # of small mails in one round trip
 GIVE_UP_AFTER = 24 * 3600  # of deferring a mail,

@@ -3,10 +3,11 @@
 from claude_mail import logs
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, Unreachable
-from claude_mail.journal import FILE_NAME, Damaged, Journal, set_aside
+from claude_mail.journal import retries
+from claude_mail.journal.db import FILE_NAME, Damaged, Journal, set_aside
 from claude_mail.logs import log
 from claude_mail.mail.dial import Dial
-from claude_mail.poll import retries, trouble
+from claude_mail.poll import trouble
 from claude_mail.poll.inbox import Inbox
 
 Found = tuple[dict[str, int], Problem | None]  # the events of each kind, and what is still wrong
@@ -39,7 +40,7 @@ def _pass(settings: Settings, stay: bool, dial: Dial | None) -> Found:
             trouble.begin(journal, problem := error)
             stay = stay and isinstance(error, Unreachable)  # a wrong password does not mend itself
         if new_mail or stay or retries.anything_due(journal):
-            from claude_mail.poll.shift import Shift
+            from claude_mail.poll.loop import Shift
 
             problem = Shift(settings, journal, inbox, stay).work(new_mail, problem)
         elif not journal.fact("pruned"):

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from claude_mail.config.settings import Settings, load
 from claude_mail.errors import Problem
-from claude_mail.journal import Journal
-from claude_mail.poll.courier import Courier
+from claude_mail.journal.db import Journal
+from claude_mail.poll.delivery import Courier
 
 
 class Office:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 
 DAY = 24 * 3600
 FILE_DAYS = 14  # attachments and outboxes
@@ -40,7 +40,7 @@ def prune(settings: Settings, journal: Journal) -> None:
         {key for (key,) in journal.rows("SELECT key FROM requests WHERE state != 'closed'")},
     )
     if (settings.state_dir / "checkpoints").exists():
-        from claude_mail.workers.checkpoints import store
+        from claude_mail.workspace.checkpoints import store
 
         store.prune(settings)
 

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from claude_mail.errors import Problem, Unreachable
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 from claude_mail.logs import log
 
 _OFFLINE = "offline: "

@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 
 from claude_mail.errors import Problem
-from claude_mail.service.job import Job, call, failure
+from claude_mail.service.scheduler import Service, call, failure
 
 NAME = "cron"
 START_DAEMON = "start the cron daemon, which seems not to be running, such as with `sudo service cron start`"
 _LONGEST_COMMAND = 990  # Vixie cron takes about 1,000 bytes
 
 
-def files(job: Job) -> dict[str, str]:
+def files(job: Service) -> dict[str, str]:
     assignments = [f"{name}={shlex.quote(value)}" for name, value in job.environment.items()]
     # Each tick replaces the last one's errors, which cron would otherwise mail or pile up.
     command = (
@@ -27,7 +27,7 @@ def files(job: Job) -> dict[str, str]:
     return {"crontab": f"{_times(60 if job.watch else job.interval)} {command}\n"}
 
 
-def install(job: Job) -> None:
+def install(job: Service) -> None:
     call("crontab", "-", text=_without(job.name) + files(job)["crontab"])
 
 

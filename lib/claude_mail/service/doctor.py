@@ -7,21 +7,22 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from claude_mail.agents import claude
 from claude_mail.config import envfile, values
 from claude_mail.config import settings as loader
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError, Unreachable
 from claude_mail.gate.resolver import DnsOutage, Resolver
-from claude_mail.journal import Journal
+from claude_mail.journal import lock
+from claude_mail.journal.db import Journal
 from claude_mail.logs import log
 from claude_mail.mail.imap import Imap
 from claude_mail.mail.smtp import Smtp
-from claude_mail.poll import lock
-from claude_mail.service import cron, job, latest, launchd, schedule, signatures
-from claude_mail.service.finding import FAIL, NOTE, OK, Finding
+from claude_mail.service import cron, install, keys, latest, launchd
+from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
+from claude_mail.service.scheduler import name_of
 from claude_mail.text import count, duration
-from claude_mail.workers import claude
 
 Check = Callable[[Settings], Iterator[Finding]]
 _TICK_SLACK = 600  # seconds past two intervals: a pass that waits on a slow server has no heartbeat
@@ -39,8 +40,8 @@ def examine(identity: Identity) -> list[Finding]:
         "imap": _imap,
         "smtp": _smtp,
         "dns": _dns,
-        "keys": signatures.keys,
-        "commands": signatures.commands,
+        "keys": keys.keys,
+        "commands": keys.commands,
         "claude": _claude,
         "scheduler": _scheduler,
         "journal": _journal,
@@ -77,13 +78,13 @@ def _settings(settings: Settings) -> Iterator[Finding]:
     if not settings.require_auth:
         detail = "REQUIRE_AUTH_PASS is false, so anyone who learns the phrase can forge your address"
         yield Finding("settings", NOTE, detail, "remove that line")
-    if warning := schedule.shell_warning(settings):
+    if warning := install.shell_warning(settings):
         yield Finding("settings", NOTE, warning)
     stored = envfile.stored(settings.identity.env_file)
     if stored.get("GNUPGHOME") and "GNUPGHOME" not in os.environ:
         cure = "export it in your shell, then run `claude-mail install` again"
         yield Finding("settings", NOTE, "gpg does not see the GNUPGHOME in the settings file", cure)
-    known = {*loader.ALL_NAMES, *settings.agent_env, *signatures.variables(settings), "GNUPGHOME"}
+    known = {*loader.ALL_NAMES, *settings.agent_env, *keys.variables(settings), "GNUPGHOME"}
     if unused := [name for name in stored if name not in known]:
         cure = "docs/settings.md has the names; to hand a variable to the agent, list it in AGENT_ENV"
         yield Finding("settings", NOTE, f"not a setting, so ignored: {', '.join(unused)}", cure)
@@ -161,7 +162,7 @@ def _folders(settings: Settings) -> Iterator[Finding]:
 
 
 def _scheduler(settings: Settings) -> Iterator[Finding]:
-    name, found = job.name_of(settings.identity), schedule.holding(settings.identity)
+    name, found = name_of(settings.identity), install.holding(settings.identity)
     if not found:
         yield Finding("scheduler", NOTE, "no job is installed", "run `claude-mail install`")
         return

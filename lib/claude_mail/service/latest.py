@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from claude_mail.config import providers
 from claude_mail.config.settings import Settings
 from claude_mail.gate.verdict import Fate
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 from claude_mail.mail import folder
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN, Imap, Stored
 from claude_mail.poll.check import verdict_of
 from claude_mail.service import retry
-from claude_mail.service.finding import FAIL, NOTE, OK, Finding
+from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
 
 _CHECK = "latest mail"
 _CANDIDATES = 20  # the server's FROM search also matches names and longer addresses

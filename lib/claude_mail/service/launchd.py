@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
-from claude_mail.service.job import Job, call, failure, write
+from claude_mail.service.scheduler import Service, call, failure, write
 
 NAME = "launchd"
 _TEMPLATE = "local.claude-mail.plist"
@@ -17,7 +17,7 @@ _PATIENCE = 15
 _PROTECTED = ("Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
 
 
-def files(job: Job) -> dict[str, str]:
+def files(job: Service) -> dict[str, str]:
     here = Path(__file__).resolve()
     packaged = here.with_name(_TEMPLATE)  # a wheel's copy
     template = packaged if packaged.exists() else here.parents[3] / "launchd" / _TEMPLATE
@@ -34,7 +34,7 @@ def files(job: Job) -> dict[str, str]:
     return {str(_file(job.name)): plistlib.dumps(agent, sort_keys=False).decode()}
 
 
-def install(job: Job) -> None:
+def install(job: Service) -> None:
     Path(errors(job.name, job.state_dir)).parent.mkdir(parents=True, exist_ok=True)
     write(files(job))
     _boot_out(job.name)

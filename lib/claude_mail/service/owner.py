@@ -6,7 +6,7 @@ from contextlib import suppress
 from claude_mail.config import settings
 from claude_mail.config.places import Identity
 from claude_mail.errors import Problem
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 from claude_mail.mailbox.caller import agent_label
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from claude_mail.errors import Problem
-from claude_mail.journal import Journal
+from claude_mail.journal.db import Journal
 from claude_mail.mail import folder
 from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.poll import marks

@@ -18,11 +18,12 @@ from claude_mail.config.servers import HOST_NAME
 from claude_mail.config.settings import ALL_NAMES, Settings, without_tag
 from claude_mail.errors import LoginRefused, Problem, SettingsError
 from claude_mail.gate.resolver import DnsOutage, Resolver
-from claude_mail.journal import Journal
-from claude_mail.mail import compose, markdown
+from claude_mail.journal.db import Journal
+from claude_mail.mail import compose
 from claude_mail.mail.imap import Imap
 from claude_mail.mail.smtp import Smtp
-from claude_mail.service import envwriter, job
+from claude_mail.replies import markdown
+from claude_mail.service import envwriter, scheduler
 from claude_mail.text import count
 
 _PASSWORD_TRIES = 3
@@ -46,7 +47,7 @@ class Dialogue(Protocol):
     def confirm(self, question: str, default: bool) -> bool: ...
 
 
-class Outcome(NamedTuple):
+class Configured(NamedTuple):
     settings: Settings
     changed: list[str]  # names, never values
 
@@ -63,7 +64,7 @@ class Setup:
         self._set({name: os.environ[name] for name in ALL_NAMES if os.environ.get(name)})
         self._set(given)
 
-    def run(self, take_over: bool, keychain: bool) -> Outcome:
+    def run(self, take_over: bool, keychain: bool) -> Configured:
         self._need("MAIL_ADDRESS", "The bot's own address (not yours)", "--address", values.address)
         self._require_same_mailbox()
         self._find_servers()
@@ -82,17 +83,17 @@ class Setup:
         if keychain:
             self._move_password_to_keychain()
         if not self._values.get("AGENT_PATH"):
-            self._set({"AGENT_PATH": job.shell_path()})
+            self._set({"AGENT_PATH": scheduler.shell_path()})
         return self._save()
 
-    def _save(self) -> Outcome:
+    def _save(self) -> Configured:
         settings = self._settings()
         Path(_folder(str(settings.workspace))).mkdir(parents=True, exist_ok=True)
         names = [n for n in self._values | self._stored if self._values.get(n) != self._stored.get(n)]
         with Journal(settings) as journal:
             envwriter.update(self._identity.env_file, {name: self._values.get(name) for name in names})
             journal.remember("set up", True)
-        return Outcome(settings, names)
+        return Configured(settings, names)
 
     def _has_been_used(self) -> bool:
         with Journal(self._settings(), create=False) as journal:

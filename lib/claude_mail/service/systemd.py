@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from claude_mail import templates
-from claude_mail.service.job import Job, call, write
+from claude_mail.service.scheduler import Service, call, write
 
 NAME = "systemd"
 _SYSTEMCTL = ("systemctl", "--user")
@@ -15,7 +15,7 @@ def available() -> bool:
     return call(*_SYSTEMCTL, "show-environment", check=False).returncode == 0
 
 
-def files(job: Job) -> dict[str, str]:
+def files(job: Service) -> dict[str, str]:
     # systemd takes no quote or backslash in a program's own path, and cannot escape a $ there.
     command = ("/usr/bin/env", *job.command) if re.search(r"""['"\\$]""", job.command[0]) else job.command
     values = {
@@ -30,7 +30,7 @@ def files(job: Job) -> dict[str, str]:
     }
 
 
-def install(job: Job) -> None:
+def install(job: Service) -> None:
     units = files(job)
     call(*_SYSTEMCTL, "show-environment")  # with no user manager, fail before anything is written
     _take_down(job.name)

@@ -1,0 +1,1 @@
+"""The agents that take a job, and what they are told."""

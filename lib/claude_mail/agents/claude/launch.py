@@ -1,0 +1,233 @@
+"""The claude worker, and the only module that knows claude's command line.
+
+claude is told to ask us about every tool call, and to load none of the user's or a project's settings,
+hooks or MCP servers. No mode of ours is passed on as a mode of its own: those skip the question.
+"""
+
+import json
+import os
+import re
+import shlex
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from claude_mail import process
+from claude_mail.agents import rails
+from claude_mail.agents.claude import endings
+from claude_mail.agents.claude.conversation import Conversation
+from claude_mail.config.envfile import read_text
+from claude_mail.config.settings import Settings
+from claude_mail.errors import Problem, SettingsError
+from claude_mail.job import Ending, Job, Outcome, Supervisor
+from claude_mail.logs import log
+from claude_mail.policy import sandbox
+from claude_mail.policy.decide import READING_TOOLS, TOOLS, Policy
+from claude_mail.policy.paths import Reach, real
+from claude_mail.text import one_line
+
+_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+_SWITCHES = {
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # one would keep claude alive after its answer
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # so that we know where each command runs
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",  # the rails quote them, under our rules for reading
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # one thread's notes would reach another's sender
+    # claude would run `git status` outside the sandbox, and so any program that a repository names.
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
+    **sandbox.git_environment({"core.fsmonitor": "false"}),
+    "SHLVL": "2",  # or bash takes claude's socket for a remote login, and fails to read ~/.bashrc each time
+    "CLAUDE_MAIL_AGENT": "poller",
+}
+_RETRIES = {"CLAUDE_CODE_MAX_RETRIES": "3"}  # the pass waits out a longer outage, with no process left up
+
+
+class Probe(NamedTuple):
+    path: str  # empty if claude was not found
+    version: str
+    too_old: bool
+    logged_in: bool
+    sandbox_problem: str
+
+
+def probe(settings: Settings) -> Probe:
+    """For doctor and the demo. A run asks none of this."""
+    env = _environment(settings)
+    path = process.find(settings.claude_bin, settings)
+    if not path:
+        return Probe("", "", False, False, sandbox.trial(settings))
+    found = re.search(rb"\d+\.\d+\.\d+", process.ask([path, "--version"], env, 30).stdout)
+    version = found[0].decode() if found else ""
+    old = endings.too_old(version)  # and would take `auth status` for a prompt
+    if not old and endings.too_old(version, endings.TESTED):  # it may still lack our newest option
+        old = b"--system-prompt-snapshot" not in process.ask([path, "--help"], env, 30).stdout
+    logged_in = not old and not process.ask([path, "auth", "status"], env, 30).code
+    return Probe(path, version, old, logged_in, sandbox.trial(settings))
+
+
+def run(job: Job, supervisor: Supervisor, extra_rails: str = "") -> Outcome:
+    """Never raises. `extra_rails` is one more section of the rails."""
+    try:
+        return _Run(job, supervisor, extra_rails).outcome()
+    except Exception as error:
+        if not isinstance(error, Problem | OSError):
+            log.debug("the claude worker failed", exc_info=True)
+        text = f"claude could not be run: {error}"
+        with suppress(Problem):  # fetching a secret may be what failed
+            text = job.settings.redact(text)
+        return Outcome(Ending.FAILED, one_line(text), session=job.session if job.resume else "")
+
+
+class _Run:
+    def __init__(self, job: Job, supervisor: Supervisor, extra_rails: str) -> None:
+        for folder in (job.scratch, job.files, job.outbox):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        job.desk.workspace.mkdir(parents=True, exist_ok=True)
+        self._job, self._supervisor, self._extra_rails = job, supervisor, extra_rails
+        self._program = process.find(job.settings.claude_bin, job.settings)
+        self._reach = Reach(job)
+        self._sandbox = sandbox.Sandbox(job, self._reach)
+        self._policy = Policy(job, supervisor, self._reach, self._sandbox)
+
+    def outcome(self) -> Outcome:
+        job, settings = self._job, self._job.settings
+        if not self._program:
+            cure = "Install Claude Code on that machine, or set CLAUDE_BIN to its path."
+            text = f"claude was not found (as {settings.claude_bin}). {cure}"
+            return Outcome(Ending.LOGGED_OUT, text, session=job.session if job.resume else "")
+        talk, child = self._converse()
+        if self._policy.has_turn:
+            self._sandbox.tidy()
+        ending, text = self._ending(talk, child)
+        session = "" if ending is Ending.NO_SESSION else talk.session or job.session
+        cost, resets_at = talk.result.get("total_cost_usd"), talk.limit.get("resetsAt")
+        return Outcome(
+            ending,
+            settings.redact(text).encode(errors="replace").decode(),  # JSON can spell half a character
+            child.clock.seconds,
+            session,
+            cost if isinstance(cost, int | float) else None,
+            tuple(self._policy.held),
+            len(self._policy.grants),
+            self._sandbox.notes,
+            resets_at if isinstance(resets_at, int | float) else 0.0,
+            session and f"cd {shlex.quote(str(job.desk.workspace))} && claude --resume {session}",
+        )
+
+    def _converse(self) -> tuple[Conversation, process.Child]:
+        """Starts claude again only where it has done nothing, and each cause can arise only once."""
+        job, resume, patient = self._job, self._job.resume, not _is_script(self._program)
+        while True:
+            env = _environment(job.settings) | _SWITCHES
+            env["CLAUDE_ENV_FILE"] = str(self._sandbox.write_exports())
+            with process.Child(
+                self._command_line(resume),
+                cwd=job.desk.workspace,
+                env=env,
+                scratch=job.scratch,
+                halt=self._supervisor.halt,
+                timeout=job.timeout,
+            ) as child:
+                talk = Conversation(child, self._policy)
+                talk.hold(job.prompt, patient)
+            stderr = child.stderr.decode(errors="replace")
+            refused = child.code > 0 and endings.failed(talk.result) and not child.stopped
+            if talk.cut_off:  # a script around the real claude, which was slow to start
+                patient = True
+            elif refused and not resume and re.search("(?i)session.*already in use", stderr):
+                resume = True
+            elif refused and self._sandbox.mode == "sandbox" and re.search("(?i)sandbox required", stderr):
+                self._sandbox.give_up(f"claude could not start it ({one_line(stderr, 200)})")
+            else:
+                return talk, child
+
+    def _ending(self, talk: Conversation, child: process.Child) -> tuple[Ending, str]:
+        if talk.too_old:
+            return Ending.LOGGED_OUT, endings.TOO_OLD
+        if not endings.failed(talk.result):
+            text = str(talk.result.get("result") or "").strip()
+            if self._job.desk.kind == "answer" and (not text or rails.DECLINE in text.lower()):
+                return Ending.DECLINED, ""
+            return Ending.DONE, text
+        if child.stopped:
+            return child.stopped, self._job.why_stopped("claude", child.stopped)
+        stderr, redact = child.stderr.decode(errors="replace"), self._job.settings.redact
+        said = redact(endings.words_of(talk.result)) or redact(stderr)[-500:]
+        return endings.explain(talk.result, one_line(said), talk.error_kind, bool(talk.limit), child.code)
+
+    def _command_line(self, resume: bool) -> list[str]:
+        job, answers = self._job, self._job.desk.kind == "answer"
+        told = rails.text(job, self._sandbox.mode, self._extra_rails, self._reach)
+        rails_file = job.scratch / "rails.md"
+        rails_file.write_text(told, "utf-8", "replace")
+        # fmt: off
+        argv = [
+            self._program, "-p", "--verbose",
+            "--input-format", "stream-json", "--output-format", "stream-json",
+            "--permission-mode", "manual", "--permission-prompt-tool", "stdio",
+            "--setting-sources", "", "--settings", json.dumps(self._settings()), "--strict-mcp-config",
+            "--tools", ",".join(READING_TOOLS if answers else TOOLS),
+            "--system-prompt-snapshot", "off", "--append-system-prompt-file", str(rails_file),
+        ]
+        # fmt: on
+        if not answers and (servers := _mcp_servers(job.settings)):
+            (job.scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+            argv += ["--mcp-config", str(job.scratch / "mcp.json")]
+        if job.desk.model:
+            argv += ["--model", job.desk.model]
+        return [*argv, "--resume" if resume else "--session-id", job.session]
+
+    def _settings(self) -> dict[str, Any]:
+        reach, settings = self._reach, self._job.settings
+        asking = {"permissions": {"ask": ["*"]}}
+        if self._sandbox.mode != "sandbox" or self._job.desk.kind == "answer":
+            return asking
+        logins = [
+            name for name in (_TOKEN, *settings.agent_env) if re.match("ANTHROPIC_|CLAUDE_CODE_OAUTH", name)
+        ]
+        # Listed, another desk's workspace is a mount, which cannot be swapped for a link to somewhere else.
+        nested = filter(reach.writable, {str(desk.workspace) for desk in settings.desks} - {reach.workspace})
+        # claude guards these by itself only near the top of the workspace.
+        git_files = [f"{git}/{name}" for git in reach.gits for name in ("hooks", "config")]
+        program = real(self._program)  # commands start through it
+        return asking | {
+            "sandbox": {
+                "enabled": True,
+                "failIfUnavailable": True,
+                "autoAllowBashIfSandboxed": False,  # true would skip the question
+                "allowUnsandboxedCommands": True,  # only we can grant it, and asking is how one is held
+                "network": {"allowedDomains": settings.sandbox_hosts},
+                "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in logins]},
+                "filesystem": {
+                    "denyRead": reach.hidden,
+                    "allowRead": reach.shown + [program] * (not reach.readable(program)),
+                    "allowWrite": [reach.outbox, reach.cache, *nested],
+                    "denyWrite": self._sandbox.read_only() + git_files,
+                },
+            }
+        }
+
+
+def _is_script(program: str) -> bool:
+    with suppress(OSError), open(program, "rb") as file:
+        return file.read(2) == b"#!"
+    return False
+
+
+def _environment(settings: Settings) -> dict[str, str]:
+    token = {_TOKEN: settings.secrets[_TOKEN].reveal()} if settings.secrets[_TOKEN] else {}
+    return _RETRIES | process.environment(settings) | token
+
+
+def _mcp_servers(settings: Settings) -> dict[str, Any]:
+    """The owner's, without our own: an agent that a mail started must not read or send other mail."""
+    file = settings.home / "mcp.json"
+    try:
+        text = read_text(file).strip() if os.path.isfile(file) else ""
+        servers = dict(json.loads(text)["mcpServers"]) if text else {}
+    except (ValueError, KeyError, TypeError) as error:
+        raise SettingsError(f'{file} must be JSON of the form {{"mcpServers": {{…}}}}: {error}') from None
+    return {name: server for name, server in servers.items() if not _is_ours(json.dumps(server))}
+
+
+def _is_ours(server: str) -> bool:
+    words = {os.path.basename(word) for word in re.split(r"""[\s"'\[\]]""", server)}
+    return "mcp" in words and not words.isdisjoint(("claude-mail", "claude_mail", "run.sh"))

@@ -1,0 +1,161 @@
+"""What codex is told in place of the user's own configuration: our reach, as a permission profile.
+
+codex asks us nothing while it runs, so this profile is the whole wall. It binds codex's commands, its
+patches and its picture viewer alike.
+"""
+
+import glob
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from claude_mail.agents import rails
+from claude_mail.config import tomlfile
+from claude_mail.job import Job
+from claude_mail.policy.paths import Reach, inside, real
+from claude_mail.policy.sandbox import Sandbox
+
+# fmt: off
+# Each of these acts outside the sandbox, or carries one thread's text into another.
+_FEATURES_OFF = (
+    "apps", "browser_use", "computer_use", "hooks", "image_generation", "memories", "plugins",
+    "shell_snapshot", "skill_mcp_dependency_install",
+    "unbounded_connection_retries",  # the pass waits out an outage, with no process left up
+)
+# Of the user's configuration only these are kept: they say which model to reach and how to log in.
+_KEPT = (
+    "model", "model_provider", "model_reasoning_effort", "openai_base_url", "cli_auth_credentials_store",
+)
+_KEPT_OF_PROVIDER = (  # none that holds a secret, since a command line is public
+    "name", "base_url", "wire_api", "env_key", "env_http_headers", "query_params", "requires_openai_auth",
+    "request_max_retries", "stream_max_retries",
+)
+# fmt: on
+_RUN_LATER = (".git/hooks", ".git/config", ".claude", ".mcp.json", ".vscode")  # by the owner's own tools
+_MINIMAL = ("/etc", "/usr", "/nix", "/private", "/opt", "/Library")  # codex's ":minimal" may show these
+_CROWDED = ("/tmp", "/var/tmp")  # too many entries to list, and they come and go
+_LONGEST_RAILS = 30_000  # characters: Linux takes 128 KB in one argument
+
+
+def filesystem(reach: Reach, program: str, read_only: bool) -> dict[str, str]:
+    """Path to "read", "write" or "deny". The longest matching path decides, and the rest is out of sight.
+
+    codex cannot allow reading below a denied folder, where attachments and toolchains lie. So outside the
+    workspace nothing is denied: what may be read is listed instead.
+    """
+    hidden = [path for path in reach.hidden if os.path.lexists(path) or inside(path, reach.workspace)]
+    tops = ("/", reach.home, *reach.shown)
+    readable = [reach.workspace, *(place for top in tops for place in _open(top, reach, hidden))]
+    rules = dict.fromkeys([":minimal", *readable, *_installation(program)], "read") | {
+        reach.outbox: "write",
+        reach.cache: "write",
+    }
+    if not read_only:
+        # codex keeps .git read-only unless told, and then nothing could be committed.
+        rules |= dict.fromkeys(filter(reach.writable, (reach.workspace, *_found(reach, ".git", 1))), "write")
+        protected = [*reach.fixed, *(path for name in _RUN_LATER for path in _found(reach, name, 3))]
+        rules |= dict.fromkeys(filter(reach.readable, protected), "read")
+    granted = [*readable, *_MINIMAL]
+    return rules | {path: "deny" for path in hidden if any(inside(path, place) for place in granted)}
+
+
+def _open(path: str, reach: Reach, hidden: list[str]) -> Iterator[str]:
+    """The largest places at or below `path` that hold nothing hidden."""
+    if path == reach.workspace or path in map(real, _CROWDED) or not reach.readable(path):
+        return
+    if not any(inside(place, path) for place in hidden):
+        yield from [path] * os.path.exists(path)
+        return
+    with suppress(OSError):
+        for entry in list(os.scandir(path)):
+            if entry.is_dir(follow_symlinks=False) or entry.is_file(follow_symlinks=False):
+                yield from _open(entry.path, reach, hidden)
+
+
+def _installation(program: str) -> list[str]:
+    """Each command starts through codex's own binary, wherever that is installed."""
+    binary = Path(real(program))
+    npm_scope = [str(folder) for folder in binary.parents if folder.name == "@openai"]
+    beside = (binary.parent.parent / name for name in ("codex-path", "codex-resources"))
+    return npm_scope[-1:] or [str(path) for path in (binary, *beside) if path.exists()]
+
+
+def _found(reach: Reach, name: str, levels: int) -> list[str]:
+    patterns = (f"{glob.escape(reach.workspace)}/{'*/' * level}{name}" for level in range(levels))
+    paths = (real(path) for pattern in patterns for path in glob.glob(pattern))
+    return [path for path in paths if inside(path, reach.workspace)]
+
+
+def options(job: Job, reach: Reach, rules: dict[str, str], codex_home: Path) -> list[str]:
+    config = _of_the_user(codex_home / "config.toml")
+    logins = [provider.get("env_key", "") for provider in config.get("model_providers", {}).values()]
+    config |= {"model": job.desk.model} if job.desk.model else {}
+    config |= {
+        "default_permissions": "claude-mail",
+        "permissions": {"claude-mail": {"filesystem": rules, "network": {"enabled": False}}},
+        "approval_policy": "never",  # a request to leave the sandbox is refused
+        "allow_login_shell": False,
+        "web_search": "cached" if job.by_owner else "disabled",
+        "features": dict.fromkeys(_FEATURES_OFF, False),
+        "skills": {"config": [{"path": path, "enabled": False} for path in _home_skills(reach, codex_home)]},
+        "analytics": {"enabled": False},
+        "shell_environment_policy": {
+            "exclude": [
+                "CODEX_*",
+                "OPENAI_*",
+                "ANTHROPIC_*",
+                "CLAUDE_CODE_*",
+                "GIT_DIR",
+                *filter(None, logins),
+            ],
+            "set": _command_environment(job, reach),
+        },
+        "developer_instructions": _rails(job, reach),
+    }
+    return [word for key, value in config.items() for word in ("-c", f"{key}={_toml(value)}")]
+
+
+def _home_skills(reach: Reach, codex_home: Path) -> Iterator[str]:
+    """codex reads these outside its sandbox, whenever a mail says `$name`."""
+    for folder in (f"{reach.home}/.agents", str(codex_home)):
+        yield from map(real, glob.iglob(f"{glob.escape(folder)}/skills/**/SKILL.md", recursive=True))
+
+
+def _of_the_user(file: Path) -> dict[str, Any]:
+    theirs = tomlfile.read(file) if file.exists() else {}
+    kept = {key: theirs[key] for key in _KEPT if key in theirs}
+    name = kept.get("model_provider")
+    if provider := theirs.get("model_providers", {}).get(name):
+        kept["model_providers"] = {name: {key: provider[key] for key in _KEPT_OF_PROVIDER if key in provider}}
+    return kept
+
+
+def _command_environment(job: Job, reach: Reach) -> dict[str, str]:
+    """The private caches and git settings that claude's commands get."""
+    sandbox = Sandbox(job, reach)
+    sandbox.mode = "sandbox"  # codex brings its own
+    variables = sandbox.variables()
+    sandbox.prepare()
+    # /tmp is shared with other senders' runs, and ours.
+    return variables | {"TMPDIR": reach.cache}
+
+
+def _rails(job: Job, reach: Reach) -> str:
+    told = rails.text(job, "codex", reach=reach)
+    if len(told) <= _LONGEST_RAILS:
+        return told
+    file = Path(reach.shell_files, "rails.md")
+    file.write_text(told, "utf-8", "replace")
+    return f"{told[:_LONGEST_RAILS]}\n\nThese instructions go on in {file}. Read the rest first."
+
+
+def _toml(value: object) -> str:
+    """Exactly right, or codex would take the value for a plain string."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,1 @@
+"""Our answers, as mail: the agent's words, our own blocks and the files."""

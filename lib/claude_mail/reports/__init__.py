@@ -1,0 +1,1 @@
+"""Status, events and cost, as one value for every face."""

@@ -1,0 +1,1 @@
+"""One request: from its start to a stored answer."""

@@ -1,0 +1,51 @@
+"""Which worker takes a job, and who carries out an approved action."""
+
+import re
+from typing import TYPE_CHECKING
+
+from claude_mail.agents.ask import ask
+from claude_mail.config.settings import Settings
+from claude_mail.job import Action, Job, Outcome, Supervisor
+
+if TYPE_CHECKING:
+    from claude_mail.policy.approved import Done
+
+_RUN = r"(?i)[\s\ufeff\u200b]*+/run(?!\S)(.*)"
+
+
+def warm_up() -> None:
+    from claude_mail.agents import claude  # noqa: F401
+
+
+def work(job: Job, supervisor: Supervisor) -> Outcome:
+    if job.desk.kind != "work":
+        return ask(job, supervisor)
+    if order := re.match(_RUN, job.text):
+        from claude_mail.pipelines import worker
+
+        return worker.run(order[1], job.text[order.end() :], job, supervisor)
+    if (job.settings.home / "commands").is_dir():
+        from claude_mail.pipelines import planner
+
+        return planner.work(job, supervisor)
+    return ask(job, supervisor)
+
+
+def refresh(action: Action, settings: Settings) -> Action:
+    if action.kind == "pipeline":
+        from claude_mail.pipelines import planner
+
+        return planner.refresh(action, settings)
+    from claude_mail.policy import approved
+
+    return approved.refresh(action, settings)
+
+
+def carry_out(action: Action, job: Job, supervisor: Supervisor) -> "Done":
+    if action.kind == "pipeline":
+        from claude_mail.pipelines import planner
+
+        return planner.carry_out(action, job, supervisor)
+    from claude_mail.policy import approved
+
+    return approved.carry_out(action, job, supervisor)

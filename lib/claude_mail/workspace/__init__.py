@@ -1,0 +1,1 @@
+"""Where a run works: its lock and its checkpoints."""

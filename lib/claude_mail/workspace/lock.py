@@ -1,0 +1,34 @@
+"""In one workspace only one thread at a time edits or runs commands.
+
+The lock is on the folder itself, so it leaves no file and binds other identities and `claude-mail undo`
+too. The folders above are locked shared, so a workspace also waits for one that contains it.
+"""
+
+import fcntl
+import os
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from claude_mail.journal import lock
+
+
+def take(workspace: Path, halt: threading.Event) -> ExitStack | None:
+    """Closing the result gives the turn up. There is none if `halt` came first."""
+    workspace.mkdir(parents=True, exist_ok=True)
+    while not halt.is_set():
+        with ExitStack() as turn:
+            if _lock(turn, workspace, fcntl.LOCK_EX) and all(
+                _lock(turn, p, fcntl.LOCK_SH) for p in workspace.parents
+            ):
+                return turn.pop_all()
+        halt.wait(0.05)
+    return None
+
+
+def _lock(turn: ExitStack, folder: Path, mode: int) -> bool:
+    with suppress(PermissionError):  # a folder that we cannot list is nobody's workspace
+        descriptor = os.open(folder, os.O_RDONLY)
+        turn.callback(os.close, descriptor)
+        return lock.take(descriptor, mode)
+    return True

@@ -1,0 +1,109 @@
+import pytest
+
+from claude_mail.job import Action, Supervisor
+from claude_mail.policy import approved
+from support.rig import PASSWORD, git, write
+
+
+def listed(rig, command):
+    action = Action("command", command, str(rig.workspace), "", "Bash", {"command": command})
+    return approved.refresh(action, rig.settings())
+
+
+def carry_out(rig, command, **fields):
+    return approved.carry_out(listed(rig, command), rig.job(**fields), rig.supervisor)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["git -C repo push", "cd repo && git push -u origin main", "sh -c 'cd repo; git push --all'",
+     "git -C repo push -o ci.skip origin +HEAD:refs/heads/other"],
+)  # fmt: skip
+def test_a_push_shows_its_remote_and_commits(rig, command):
+    repo, remote = rig.repository()
+    git(repo, "commit", "--allow-empty", "-m", "Second")
+    where, count, commit = listed(rig, command).details
+    assert where == f"Remote: origin ({remote})"
+    assert count.startswith("1 commit")
+    assert commit == git(repo, "log", "-1", "--format=%h %s")
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        (lambda repo: git(repo, "commit", "--allow-empty", "-m", "Slipped in"), "Slipped in"),
+        (
+            lambda repo: git(repo, "config", "remote.origin.pushurl", "https://u:pw@x.example"),
+            "//[hidden]@x.ex",
+        ),
+        (lambda repo: git(repo, "config", "url./elsewhere/.pushInsteadOf", "/"), "origin (/elsewhere/"),
+        (lambda repo: git(repo, "config", "core.sshCommand", "./mine"), "core.sshcommand = ./mine"),
+        (lambda repo: write(repo / ".git/hooks/pre-push", "echo gotcha", 0o755), "pre-push:\necho gotcha"),
+    ],
+)
+def test_a_change_since_the_list_is_seen(rig, change, shown):
+    repo, _ = rig.repository()
+    before = listed(rig, "git -C repo push")
+    assert listed(rig, "git -C repo push") == before
+    change(repo)
+    after = listed(rig, "git -C repo push")
+    assert after.seal != before.seal
+    assert shown in "\n".join(after.details)
+
+
+def test_describing_runs_nothing_and_shows_no_secret(rig):
+    repo, _ = rig.repository()
+    ran = rig.folder / "ran"
+    program = write(repo / "program", f"#!/bin/sh\ntouch {ran}", 0o755)
+    commit = git(repo, "cat-file", "commit", "HEAD").replace(
+        "\n\n", "\ngpgsig -----BEGIN PGP SIGNATURE-----\n\n"
+    )
+    git(repo, "update-ref", "HEAD", git(repo, "hash-object", "-wt", "commit", write(repo / "signed", commit)))
+    secret = write(rig.home / ".aws/credentials", "[default]\nkey = CANARY\n", 0o700)
+    (repo / ".git/hooks/pre-push").symlink_to(secret)
+    git(repo, "config", "log.showSignature", "true")
+    git(repo, "config", "include.path", secret)
+    for key in ("gpg.program", "core.pager", "core.sshCommand", "core.fsmonitor"):
+        git(repo, "config", key, f"./{program.name}")
+    details = "\n".join(listed(rig, "git -C repo push").details)
+    assert not ran.exists()
+    assert "1 commit" in details
+    assert "CANARY" not in details
+
+
+def test_a_push_outside_a_repository_says_so(rig):
+    assert "No repository" in listed(rig, "git -C nowhere push").details[0]
+    assert listed(rig, "rm x").details == ()
+
+
+def test_a_command_gets_the_ssh_agent_and_no_secret(rig, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", "/the/agent")
+    monkeypatch.setenv("CLAUDECODE", "1")
+    rig.configure(CLAUDE_CODE_OAUTH_TOKEN="a-token", AGENT_ENV="ANTHROPIC_API_KEY", ANTHROPIC_API_KEY="a-key")
+    done = carry_out(rig, f"pwd; env; echo {PASSWORD} >&2")
+    assert done.ok
+    assert done.output.startswith(str(rig.workspace))
+    assert done.output.endswith("[hidden]")
+    assert "SSH_AUTH_SOCK=/the/agent" in done.output
+    assert not any(
+        name in done.output for name in ("OAUTH", "API_KEY", "MAIL_PASSWORD", "CLAUDECODE", "_AGENT")
+    )
+    assert rig.supervisor.changes == 1
+
+
+def test_failures_are_told(rig):
+    assert carry_out(rig, "echo no; exit 3") == (False, "no\nExit status 3.")
+    assert "timed out" in carry_out(rig, "sleep 60", timeout=0.1).output
+    rig.supervisor.halt.set()
+    assert not carry_out(rig, "touch made").ok
+    assert not (rig.workspace / "made").exists()
+
+
+def test_claude_mail_send_is_ours_and_counts_as_the_owners(rig, world):
+    write(rig.workspace / "claude_mail/__init__.py", "raise SystemExit('planted')")
+    action = listed(rig, "claude-mail send ana@example.org 'The plan' <<'EOF'\nHello, $USER.\nEOF")
+    done = approved.carry_out(action, rig.job(settings=world.settings()), Supervisor())
+    assert done.ok, done.output
+    [mail] = world.sent
+    assert mail.recipients == ["ana@example.org"]
+    assert "Hello, $USER." in mail.get_body(("plain",)).get_content()
