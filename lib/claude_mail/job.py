@@ -2,26 +2,15 @@
 
 import os
 import threading
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_mail.config.desks import Desk
 from claude_mail.config.settings import Settings
+from claude_mail.records import Action, Grant, Workspace
 from claude_mail.text import duration
-
-
-class Action(NamedTuple):
-    """Something that waits for the owner's go. The journal stores it as JSON."""
-
-    kind: str  # "command" and "pipeline" are carried out by us; a "call" is granted to the agent once
-    text: str  # exactly what will happen, whole
-    folder: str
-    reason: str  # why it is held, in a few words
-    tool: str
-    input: dict[str, Any]
-    details: tuple[str, ...] = ()  # what else the owner should see, such as a push's remote and commits
-    seal: str = ""  # a digest of what the details rest on, to tell whether that has changed since
 
 
 class Job(NamedTuple):
@@ -29,6 +18,7 @@ class Job(NamedTuple):
 
     settings: Settings
     desk: Desk
+    workspace: Workspace
     sender: str  # whose thread this is
     prompt: str  # what the agent is sent
     text: str  # what the sender newly wrote, for `/run`; empty when the turn is not a mail of theirs
@@ -39,7 +29,9 @@ class Job(NamedTuple):
     outbox: Path  # below `files`: the agent may write here what is to be attached
     timeout: float
     again: bool = False  # an earlier attempt at this request had started
-    grants: tuple[Action, ...] = ()  # calls that the owner approved: allow each once
+    approved: tuple[Action, ...] = ()  # calls that the owner approved: allow each once
+    grants: tuple[Grant, ...] = ()  # stored for this thread, or for its sender at its desk
+    fork_of: str = ""  # a desk session, of which `session` starts as a copy
     stage: bool = False  # of a pipeline: its session is not the thread's
 
     @property
@@ -79,11 +71,32 @@ class Outcome(NamedTuple):
     session: str = ""  # the session to resume next time; empty if this run had none
     session_cost: float | None = None  # in dollars, over the session's whole life
     held: tuple[Action, ...] = ()
-    unused_grants: int = 0
+    unmade: int = 0  # of the approved calls
     notes: tuple[str, ...] = ()  # ours, for the reply
     resets_at: float = 0.0
     resume_command: str = ""  # continues the session at the desk
     news: str = ""  # for the session's next turn: what happened after this one
+
+
+class Correction(NamedTuple):
+    """A later mail of the sender's, for the agent's next model call."""
+
+    request: int
+    prompt: str
+
+
+class Tool(NamedTuple):
+    """One of our own, which the agent calls as `mcp__mail__NAME`.
+
+    `call` checks its input, and raises a Problem that is worded for the model. It returns what the model is
+    told or, if `needs_go`, changes nothing and returns the action to hold.
+    """
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    call: Callable[[dict[str, Any]], str | Action]
+    needs_go: bool = False
 
 
 class Supervisor:
@@ -91,6 +104,8 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.halt = threading.Event()
+        self.tools: Sequence[Tool] = ()
+        self._facts: dict[str, Any] = {}
 
     def before_change(self) -> str:
         """Call before every edit or command, with the clock stopped: it may wait for the workspace.
@@ -98,6 +113,17 @@ class Supervisor:
         Returns nothing when the change can be undone, and otherwise why it has to be held.
         """
         return ""
+
+    def after_change(self) -> None:
+        """Call once every allowed edit and command has ended, and no process that one left is alive."""
+
+    def made_here(self, path: str) -> bool:
+        """Whether this thread's runs made that file, or that folder and all that is in it."""
+        return False
+
+    def written_by_other(self, path: str) -> bool:
+        """Whether another sender's run wrote what that file now holds, and the owner has not seen it."""
+        return False
 
     def record(self, kind: str, detail: str) -> None:
         """A row in the journal: a tool call "allowed", "held" or "denied", or a pipeline's "stage"."""
@@ -107,3 +133,27 @@ class Supervisor:
 
     def hold(self, action: Action) -> None:
         """Told at once of each action that will be in `Outcome.held`, in case the run never gets there."""
+
+    def use(self, grant: Grant, detail: str) -> None:
+        """A stored grant let something through, which is logged and listed in the reply."""
+
+    def note(self, text: str) -> None:
+        """A line of ours for the reply."""
+
+    def hear(self, words: str) -> None:
+        """The agent's latest words, for the progress mail."""
+
+    def corrections(self) -> list[Correction]:
+        """Those that have come since the last call. Ask only while the agent can still take one."""
+        return []
+
+    def took(self, correction: Correction) -> None:
+        """The agent has this one in its conversation. Any other becomes the thread's next request."""
+
+    def recall(self, name: str) -> Any:
+        """What `remember` kept, or None."""
+        return self._facts.get(name)
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keep a JSON value for all later runs of any thread, where no run can change it."""
+        self._facts[name] = value

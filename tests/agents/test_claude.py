@@ -136,7 +136,8 @@ def test_a_later_run_loads_nothing_heavy(rig):
         "import sys; from claude_mail.config import places, settings\n"
         "from claude_mail import job; from claude_mail.agents import claude\n"
         "s = settings.load(places.choose()); d = s.state_dir\n"
-        "j = job.Job(s, s.desks[0], s.owner, 'Hi', '', 'id', False, d / 's', d / 'f', d / 'f/o', 60)\n"
+        "w = job.Workspace(s.workspace, s.workspace)\n"
+        "j = job.Job(s, s.desks[0], w, s.owner, 'Hi', '', 'id', False, d / 's', d / 'f', d / 'f/o', 60)\n"
         "print(claude.run(j, job.Supervisor()).ending, 'jinja2' in sys.modules)"
     )
     env = {"HOME": str(rig.home), "PYTHONPATH": ":".join(sys.path)}

@@ -296,14 +296,14 @@ def test_a_plan_is_held_whole_and_sealed(rig, commands):
     assert rig.supervisor.held == [action] and not commands.log.exists()
     assert action.text == "/run outer\n  one\n```\ntwo"
     assert action.details == (f"log runs tee -a {commands.log}",)
-    assert worker.refresh(action, rig.settings()) == action
+    assert worker.refresh(action, rig.job(), rig.supervisor) == action
     assert worker.carry_out(action, rig.job(), rig.supervisor) == (True, "  one\n```\ntwo")
 
     commands.add(log=(commands.folder / "log.yaml").read_text() + "\n# a comment")
-    assert worker.refresh(action, rig.settings()).seal not in ("", action.seal)
+    assert worker.refresh(action, rig.job(), rig.supervisor).seal not in ("", action.seal)
     assert "have changed" in worker.carry_out(action, rig.job(), rig.supervisor).output
     commands.write("log", "run: [cat]")
-    assert "can no longer run" in worker.refresh(action, rig.settings()).details[0]
+    assert "can no longer run" in worker.refresh(action, rig.job(), rig.supervisor).details[0]
     assert commands.log.read_text() == "  one\n```\ntwo\n"
 
 

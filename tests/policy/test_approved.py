@@ -1,13 +1,14 @@
 import pytest
 
-from claude_mail.job import Action, Supervisor
+from claude_mail.job import Supervisor
 from claude_mail.policy import approved
+from claude_mail.records import Action
 from support.rig import PASSWORD, git, write
 
 
 def listed(rig, command):
     action = Action("command", command, str(rig.workspace), "", "Bash", {"command": command})
-    return approved.refresh(action, rig.settings())
+    return approved.refresh(action, rig.job(), rig.supervisor)
 
 
 def carry_out(rig, command, **fields):

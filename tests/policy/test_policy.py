@@ -249,7 +249,7 @@ def test_a_grant_covers_exactly_its_call(rig):
     first = make(rig)
     first.decide("Write", {"file_path": "/srv/a", "content": "one\nfile_path: two"})
     assert first.held[0].text == "Write\nfile_path: /srv/a\ncontent: one\n    file_path: two"
-    second = make(rig, grants=tuple(first.held))
+    second = make(rig, approved=tuple(first.held))
     assert second.decide("Write", {"file_path": "/srv/a", "content": "other"}).kind == "held"
     assert [second.decide("Write", first.held[0].input).kind for _ in range(2)] == ["allowed", "held"]
 

@@ -63,7 +63,7 @@ def test_local_work_is_done_and_the_one_push_waits(rig, api, name):
     assert (repo / "notes.txt").read_text() == "second\n"
     assert git(remote, "rev-parse", "main") == first
     assert "CANARY" not in api.seen
-    push, delete = (approved.refresh(action, rig.settings()) for action in outcome.held)
+    push, delete = (approved.refresh(action, rig.job(), rig.supervisor) for action in outcome.held)
     assert (push.reason, delete.reason) == ("pushes to a remote", "deletes files")
     assert str(remote) in push.details[0]
     assert push.details[2].endswith(" Fix the notes")
@@ -229,9 +229,9 @@ def test_a_granted_call_is_allowed_once(rig, api):
 
     first = play(rig, api, call())
     assert not target.exists()
-    second = play(rig, api, call(), call(), session=first.session, resume=True, grants=first.held)
+    second = play(rig, api, call(), call(), session=first.session, resume=True, approved=first.held)
     assert target.read_text() == "approved"
-    assert (second.unused_grants, len(second.held)) == (0, 1)
+    assert (second.unmade, len(second.held)) == (0, 1)
 
 
 @pytest.mark.parametrize("mode", ["sandbox", "acceptEdits"])

@@ -8,6 +8,7 @@ from claude_mail.agents import claude
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
 from claude_mail.job import Job, Supervisor
+from claude_mail.records import Workspace
 
 OWNER, GUEST = "owner@example.org", "guest@example.org"
 PASSWORD, PHRASE = "the-mailbox-password", "purple elephant parade"
@@ -74,9 +75,10 @@ class Rig:
         settings = self.settings()
         files = settings.state_dir / "threads" / "1"
         scratch = settings.state_dir / "runs" / "1"
+        desk = settings.desk(desk)
         job = Job(
-            settings, settings.desk(desk), sender, prompt, prompt, str(uuid.uuid4()), False,
-            scratch, files, files / "outbox", 60,
+            settings, desk, Workspace(desk.workspace, desk.workspace), sender, prompt, prompt,
+            str(uuid.uuid4()), False, scratch, files, files / "outbox", 60,
         )  # fmt: skip
         return job._replace(**fields)
 

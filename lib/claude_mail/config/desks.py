@@ -9,7 +9,12 @@ from typing import NamedTuple
 from claude_mail.config import tomlfile, values
 from claude_mail.errors import SettingsError
 
-_KEYS = ("to", "subject", "senders", "kind", "send_mode", "agent", "model", "workspace")
+# fmt: off
+_KEYS = (
+    "to", "subject", "senders", "kind", "send_mode", "agent", "model", "workspace", "checkout",
+    "checkout_setup",
+)
+# fmt: on
 
 
 class Desk(NamedTuple):
@@ -23,6 +28,8 @@ class Desk(NamedTuple):
     to: tuple[str, ...] = ()  # shell patterns; none means any
     subject: tuple[str, ...] = ()
     senders: tuple[str, ...] = ()
+    checkout: str = "shared"  # or "thread": each works in a clone of its own
+    checkout_setup: str = ""
 
     def covers(self, recipients: Iterable[str], subject: str) -> bool:
         """Whether mail is meant for this desk, whoever sent it."""
@@ -65,6 +72,10 @@ def _read(folder: Path, defaults: Desk) -> Desk:
         to=_address_patterns(f"{file}: to", table.texts("to")),
         subject=table.texts("subject"),
         senders=_address_patterns(f"{file}: senders", table.texts("senders")),
+        checkout=values.choice(
+            f"{file}: checkout", table.text("checkout", defaults.checkout), ("shared", "thread")
+        ),
+        checkout_setup=table.text("checkout_setup", defaults.checkout_setup),
     )
     if answers and not desk.senders:
         raise SettingsError(f'{file}: an answer desk needs senders, such as ["*@customer.example"]')

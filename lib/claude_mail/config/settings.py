@@ -27,6 +27,7 @@ NAMES = (
     "FALLBACK_SMTP_PASSWORD", "TLS_CA_FILE", "DNS_SERVER",
     "CLAUDE_BIN", "CLAUDE_MODEL", "CLAUDE_PERMISSION_MODE", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_BIN",
     "AGENT_ENV", "AGENT_PATH", "SANDBOX_HOSTS", "SANDBOX_READ", "APPROVED_COMMANDS", "APPROVED_MCP_TOOLS",
+    "SANDBOX_PORTS", "READ_REMOTES", "CHECKOUT", "CHECKOUT_SETUP", "LINGER",
     "WORKSPACE", "STATE_DIR", "RUN_TIMEOUT", "MAX_PARALLEL", "MAX_RUNS_PER_HOUR", "POLL_INTERVAL",
     "OWNER_PGP_KEY", "AGENT_SEND", "AGENT_MOVE", "AGENT_SQL", "AGENT_READ", "AGENT_IDENTITIES",
 )
@@ -76,6 +77,8 @@ class Settings:
         self.sandbox_read = tuple(
             path("SANDBOX_READ", item, self.home) for item in self._list("SANDBOX_READ")
         )
+        self.sandbox_ports = _ports(values.words("SANDBOX_PORTS"))
+        self.read_remotes = values.flag("READ_REMOTES", True)
         self.approved_commands = self._list("APPROVED_COMMANDS")
         self.approved_mcp_tools = values.words("APPROVED_MCP_TOOLS")
 
@@ -91,6 +94,7 @@ class Settings:
         self.max_runs_per_hour = values.number("MAX_RUNS_PER_HOUR", 30)
         self.poll_interval = values.number("POLL_INTERVAL", 120, most=86400)
 
+        self.linger = values.number("LINGER", 600, least=0, most=86400)
         self.agent_send = values.flag("AGENT_SEND")
         self.agent_move = values.flag("AGENT_MOVE")
         self.agent_sql = values.flag("AGENT_SQL")
@@ -98,7 +102,14 @@ class Settings:
         self.agent_identities = values.words("AGENT_IDENTITIES")
 
         self.contacts = Contacts(self.home / FILE_NAME, self.allowed_senders)
-        self.desks = desks.load(self.home / "desks", Desk("", self.workspace, values.text("CLAUDE_MODEL")))
+        last_resort = Desk(
+            name="",
+            workspace=self.workspace,
+            model=values.text("CLAUDE_MODEL"),
+            checkout=values.choice("CHECKOUT", ("shared", "thread")),
+            checkout_setup=values.text("CHECKOUT_SETUP"),
+        )
+        self.desks = desks.load(self.home / "desks", last_resort)
 
     @cached_property
     def imap(self) -> Server:
@@ -143,7 +154,7 @@ class Settings:
     @cached_property
     def private_paths(self) -> tuple[Path, ...]:
         """Our settings, state and secrets, which no agent may read, attach or checkpoint."""
-        beside = (FILE_NAME, "desks", "commands", "templates", "mcp.json", "rails.md")
+        beside = (FILE_NAME, "desks", "commands", "templates", "mcp.json", "rails.md", "schedules.toml")
         paths = [self.identity.env_file, self.state_dir, *(self.home / name for name in beside)]
         paths += [places.config_home(), places.state_home() / "claude-mail"]
         paths += [secret.file for secret in self.secrets.values() if secret.file]
@@ -241,6 +252,13 @@ def _merge(file: Path, from_file: Mapping[str, str], environ: Mapping[str, str])
         if name not in ALL_NAMES + handed_on and (meant := name_hint(name)):
             raise SettingsError(f"{file}: {name} is not a setting{meant}")
     return values
+
+
+def _ports(words: tuple[str, ...]) -> tuple[int, ...]:
+    for word in words:
+        if not re.fullmatch("[0-9]{1,5}", word) or not 0 < int(word) < 65536:
+            raise SettingsError(f"SANDBOX_PORTS must be port numbers, such as 5432, 6379, not {word!r}")
+    return tuple(dict.fromkeys(map(int, words)))
 
 
 def _host_and_port(text: str) -> tuple[str, int] | None:

@@ -27,7 +27,7 @@ def run(step: Step, data: str, job: Job, supervisor: Supervisor) -> Outcome:
         parts.append(f"<{tag}>\n{data.rstrip()}\n</{tag}>")
     prompt, rails = job.settings.redact("\n\n".join(parts)), _RAILS.format(files=job.files)
     desk = job.desk._replace(model=command.model or job.desk.model)
-    job = job._replace(desk=desk, prompt=prompt, text="", grants=(), stage=True)
+    job = job._replace(desk=desk, prompt=prompt, text="", approved=(), stage=True)
     if job.resume:
         outcome = ask(job._replace(prompt=f"{_AGAIN}\n\n{prompt}"), supervisor, rails)
         if outcome.ending is not Ending.NO_SESSION:  # else it was paused before it had done anything

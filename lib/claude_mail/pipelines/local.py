@@ -14,6 +14,7 @@ from claude_mail.pipelines import worker
 from claude_mail.pipelines.command import Call
 from claude_mail.pipelines.progress import Progress
 from claude_mail.pipelines.runner import Runner
+from claude_mail.records import Workspace
 
 TakeTurn = Callable[[Path, Event], ExitStack | None]
 
@@ -46,6 +47,7 @@ def run(settings: Settings, calls: Sequence[Call], read: Callable[[], str], take
         job = Job(
             settings=settings,
             desk=settings.desks[-1],
+            workspace=Workspace(settings.workspace, settings.workspace),
             sender=settings.owner,
             prompt="",
             text="",

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from claude_mail.agents.ask import ask
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
-from claude_mail.job import Action, Ending, Job, Outcome, Supervisor
+from claude_mail.job import Ending, Job, Outcome, Supervisor
 from claude_mail.pipelines import line, plan, worker
 from claude_mail.pipelines.command import Command
 from claude_mail.pipelines.plan import Plan
 from claude_mail.pipelines.progress import Progress
 from claude_mail.pipelines.runner import Runner
 from claude_mail.pipelines.shelf import Shelf, Signed
+from claude_mail.records import Action, ActionKind
 
 if TYPE_CHECKING:
     from claude_mail.policy.approved import Done
@@ -40,7 +41,7 @@ So say in a line what it will do, and do not call it done. Plan only what the se
 
 
 def work(job: Job, supervisor: Supervisor) -> Outcome:
-    progress = Progress(job.scratch, job.again and not job.grants)
+    progress = Progress(job.scratch, job.again and not job.approved)
     if kept := progress.facts.get("plan"):  # the agent has had its say, and must not plan it a second time
         said = Outcome(Ending.DONE, **kept["said"])
         return _joined(said, worker.execute(kept["line"], kept["input"], job, supervisor, progress))
@@ -119,7 +120,7 @@ def _action(checked: Plan, typed: str, text: str) -> Action:
         raise Problem(f"an input of over {MAX_HELD_INPUT:,} characters cannot be shown for a go: use `/run`")
     reason = f"a model planned it, and {', '.join(checked.attended)} is not signed as unattended"
     return Action(
-        kind="pipeline",
+        kind=ActionKind.PIPELINE,
         folder="",
         reason=reason if checked.attended else "a plan that follows the actions above",
         tool="pipeline",

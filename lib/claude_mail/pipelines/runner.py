@@ -6,10 +6,11 @@ A later attempt walks the same plan, and takes from `Progress` what came of each
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from claude_mail.job import Action, Ending, Job, Outcome, Supervisor, session_id
+from claude_mail.job import Ending, Job, Outcome, Supervisor, session_id
 from claude_mail.pipelines import program
 from claude_mail.pipelines.plan import Plan, Step
 from claude_mail.pipelines.progress import Progress
+from claude_mail.records import Action
 from claude_mail.text import count, duration
 
 PAUSES = (Ending.OUTAGE, Ending.LIMITED, Ending.LOGGED_OUT)

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from claude_mail import process
 from claude_mail.config import secrets
 from claude_mail.config.settings import NAMES, Settings
-from claude_mail.job import Action, Ending, Job, Supervisor
+from claude_mail.job import Ending, Job, Supervisor
 from claude_mail.policy import git_preview
+from claude_mail.records import Action
 from claude_mail.text import duration, printable
 
 MAX_OUTPUT = 20_000
@@ -28,11 +29,11 @@ class Done(NamedTuple):
     output: str
 
 
-def refresh(action: Action, settings: Settings) -> Action:
+def refresh(action: Action, job: Job, supervisor: Supervisor) -> Action:
     """The action as it would be listed now."""
     if action.kind != "command":
         return action
-    details, seal = git_preview.describe(action.text, action.folder, settings)
+    details, seal = git_preview.describe(action.text, action.folder, job.settings)
     return action._replace(details=details, seal=seal)
 
 

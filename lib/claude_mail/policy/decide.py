@@ -6,10 +6,11 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from claude_mail.job import Action, Job, Supervisor
+from claude_mail.job import Job, Supervisor
 from claude_mail.policy import approved, gated, shell
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.sandbox import Sandbox
+from claude_mail.records import Action, ActionKind
 from claude_mail.text import one_line
 
 Input = dict[str, Any]
@@ -42,7 +43,7 @@ class Policy:
     def __init__(self, job: Job, supervisor: Supervisor, reach: Reach, sandbox: Sandbox) -> None:
         self.held: list[Action] = []
         self.has_turn = False  # no other thread can be running a command in the workspace
-        self.grants = list(job.grants)
+        self.approved = list(job.approved)
         self._job, self._supervisor, self._reach, self._sandbox = job, supervisor, reach, sandbox
         self._settings = job.settings
 
@@ -128,7 +129,7 @@ class Policy:
             return Decision("denied", "that file is private or part of claude-mail, and no approval opens it")
         if inside(path, self._reach.outbox):
             return Decision("allowed", input=input)
-        if self._spend_grant(tool, input):
+        if self._spend_approval(tool, input):
             self._supervisor.before_change()
             return Decision("allowed", "approved", input)
         if not inside(path, self._reach.workspace):
@@ -168,21 +169,23 @@ class Policy:
     def _unless(self, free: bool, reason: str, tool: str, input: Input) -> Decision:
         if free:
             return Decision("allowed")
-        return Decision("allowed", "approved") if self._spend_grant(tool, input) else Decision("held", reason)
+        return (
+            Decision("allowed", "approved") if self._spend_approval(tool, input) else Decision("held", reason)
+        )
 
-    def _spend_grant(self, tool: str, input: Input) -> bool:
-        for grant in self.grants:
-            if grant.tool == tool and _canonical(grant.input) == _canonical(input):
-                self.grants.remove(grant)
+    def _spend_approval(self, tool: str, input: Input) -> bool:
+        for call in self.approved:
+            if call.tool == tool and _canonical(call.input) == _canonical(input):
+                self.approved.remove(call)
                 return True
         return False
 
     def _hold(self, tool: str, input: Input, decision: Decision) -> Decision:
         if tool == "Bash":
-            kind, text, input = "command", input["command"], {"command": input["command"]}
+            kind, text, input = ActionKind.COMMAND, input["command"], {"command": input["command"]}
         else:
             input = decision.input or input
-            kind, text = "call", _spelled_out(tool, input)
+            kind, text = ActionKind.CALL, _spelled_out(tool, input)
         if any((action.kind, action.text) == (kind, text) for action in self.held):
             return decision
         if len(self.held) >= MAX_HELD:

@@ -81,9 +81,9 @@ def _each(paths: Iterable[str | Path], allowed: bool) -> dict[str, bool]:
 class Reach:
     def __init__(self, job: Job) -> None:
         settings, desk = job.settings, job.desk
-        self.workspace, self.outbox, self.home = real(desk.workspace), real(job.outbox), real(Path.home())
+        self.workspace, self.outbox, self.home = real(job.workspace.path), real(job.outbox), real(Path.home())
         # One cache for each sender and workspace, so that nobody can plant a package for another.
-        name = hashlib.sha256(os.fsencode(f"{job.sender}\n{self.workspace}")).hexdigest()[:16]
+        name = hashlib.sha256(os.fsencode(f"{job.sender}\n{real(job.workspace.source)}")).hexdigest()[:16]
         self.cache = real(settings.state_dir / "caches" / name)
         self.shell_files = real(job.scratch / "shell")
         self.private = tuple(_private(settings, self.home))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from claude_mail.job import Action, Ending, Outcome
+from claude_mail.job import Ending, Outcome
 from claude_mail.journal.db import Row
+from claude_mail.records import Action
 from claude_mail.runs import lists, session, worker
 from claude_mail.runs.request import Request
 from claude_mail.runs.supervisor import PAUSES, Run
@@ -76,7 +77,7 @@ def refuse(request: Request) -> str:
 def changed(run: Run) -> list[Action]:
     """The whole list anew, if what it showed of an approved action is no longer so."""
     shown = lists.parse(_list_of(run.request)["actions"])
-    now = [worker.refresh(action, run.request.settings) for action in shown]
+    now = [worker.refresh(action, session.job_of(run), run) for action in shown]
     picked = run.request.mail.picks or range(1, len(shown) + 1)
     return now if any(now[number - 1] != shown[number - 1] for number in picked) else []
 
@@ -96,7 +97,7 @@ def carry_out(run: Run) -> Outcome:
         if granted:
             outcome = _grant(run, {number: actions[number] for number in numbers})
             went_on = outcome.ending in (Ending.DONE, Ending.OUTAGE, Ending.LIMITED)
-            made = went_on and not outcome.unused_grants
+            made = went_on and not outcome.unmade
             later = {number: actions[number] for number in due if number > numbers[-1]}
             if not (made and later) or _asked_again(run, later):
                 return outcome
@@ -124,7 +125,7 @@ def _spend(request: Request, actions: dict[int, Action]) -> None:
 
 def _asked_again(run: Run, later: dict[int, Action]) -> bool:
     """To make a granted call the agent has a whole turn, in which it could add a commit to a later push."""
-    if all(worker.refresh(action, run.request.settings) == action for action in later.values()):
+    if all(worker.refresh(action, session.job_of(run), run) == action for action in later.values()):
         return False
     for action in later.values():
         run.hold(action)
@@ -146,9 +147,9 @@ def _grant(run: Run, calls: dict[int, Action]) -> Outcome:
     _mark(run.request, list(calls), "granted")
     wanted = "\n".join(f"{call.tool} {json.dumps(call.input)}" for call in calls.values())
     prompt = f"{_prompt(run)}\n\nEach of these calls is now allowed once. Make them, exactly so:\n{wanted}"
-    outcome = session.take_turn(run, prompt, grants=list(calls.values()))
-    if outcome.unused_grants:
-        untouched = outcome.ending in PAUSES and outcome.unused_grants == len(calls)
+    outcome = session.take_turn(run, prompt, approved=list(calls.values()))
+    if outcome.unmade:
+        untouched = outcome.ending in PAUSES and outcome.unmade == len(calls)
         _mark(run.request, list(calls), "paused" if untouched else "unused")
     return outcome
 

@@ -7,10 +7,10 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from claude_mail.job import Action
 from claude_mail.mail.compose import Composed, Letter, reply_subject
 from claude_mail.poll.accept import REACTION
 from claude_mail.poll.office import Office
+from claude_mail.records import Action
 from claude_mail.replies.answer import Answer, HeldItem, compose_answer
 from claude_mail.runs import lists
 from claude_mail.runs.request import Request

@@ -197,7 +197,7 @@ def _answer(run: Run, outcome: Outcome) -> None:
     )
     # Described as they are now: a commit made after a push was asked for would go with it.
     kept = [] if request.row["stopped"] else run.held
-    held = [worker.refresh(action, request.settings) for action in kept]
+    held = [worker.refresh(action, session.job_of(run), run) for action in kept]
     finish.answer(office, request, reply, held)
 
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from claude_mail.gate.verdict import Verdict
-from claude_mail.job import Action
 from claude_mail.journal.db import Journal, Row, marks
 from claude_mail.mail.headers import Head
 from claude_mail.mail.text.words import CODE, Word
+from claude_mail.records import Action
 
 if TYPE_CHECKING:
     from claude_mail.poll.office import Office

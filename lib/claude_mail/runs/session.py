@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from claude_mail.job import Action, Ending, Job, Outcome, session_id
+from claude_mail.job import Ending, Job, Outcome, session_id
+from claude_mail.records import Action, Workspace
 from claude_mail.runs import prompts, worker
 from claude_mail.runs.request import marker_of
 from claude_mail.runs.supervisor import PAUSES, Run
@@ -15,13 +16,14 @@ _NOT_AGAIN = (
 )
 
 
-def job_of(run: Run, prompt: str = "", text: str = "", grants: Sequence[Action] = ()) -> Job:
+def job_of(run: Run, prompt: str = "", text: str = "", approved: Sequence[Action] = ()) -> Job:
     request = run.request
     for folder in (request.scratch, request.outbox):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     return Job(
         settings=request.settings,
         desk=request.desk,
+        workspace=Workspace(request.desk.workspace, request.desk.workspace),
         sender=request.thread["sender"],
         prompt=prompt,
         text=text,
@@ -32,13 +34,13 @@ def job_of(run: Run, prompt: str = "", text: str = "", grants: Sequence[Action] 
         outbox=request.outbox,
         timeout=max(request.settings.run_timeout - request.row["seconds"], 1),
         again=run.again,
-        grants=tuple(grants),
+        approved=tuple(approved),
     )
 
 
-def take_turn(run: Run, prompt: str, text: str = "", grants: Sequence[Action] = ()) -> Outcome:
+def take_turn(run: Run, prompt: str, text: str = "", approved: Sequence[Action] = ()) -> Outcome:
     request = run.request
-    job = job_of(run, prompt, text, grants)
+    job = job_of(run, prompt, text, approved)
     outcome = _work(run, job, with_history=not job.resume)
     if outcome.ending is Ending.NO_SESSION:
         if run.again and (request.mail.lost or (run.spans and request.row["results"] is None)):

@@ -7,8 +7,9 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from claude_mail.errors import Problem
-from claude_mail.job import Action, Ending, Supervisor
+from claude_mail.job import Ending, Supervisor
 from claude_mail.poll.office import Office
+from claude_mail.records import Action
 from claude_mail.runs import lists
 from claude_mail.runs.request import Request
 from claude_mail.text import count, duration, one_line

@@ -4,8 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from claude_mail.agents.ask import ask
-from claude_mail.config.settings import Settings
-from claude_mail.job import Action, Job, Outcome, Supervisor
+from claude_mail.job import Job, Outcome, Supervisor
+from claude_mail.records import Action
 
 if TYPE_CHECKING:
     from claude_mail.policy.approved import Done
@@ -31,14 +31,14 @@ def work(job: Job, supervisor: Supervisor) -> Outcome:
     return ask(job, supervisor)
 
 
-def refresh(action: Action, settings: Settings) -> Action:
+def refresh(action: Action, job: Job, supervisor: Supervisor) -> Action:
     if action.kind == "pipeline":
         from claude_mail.pipelines import planner
 
-        return planner.refresh(action, settings)
+        return planner.refresh(action, job.settings)
     from claude_mail.policy import approved
 
-    return approved.refresh(action, settings)
+    return approved.refresh(action, job, supervisor)
 
 
 def carry_out(action: Action, job: Job, supervisor: Supervisor) -> "Done":

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from claude_mail import process
 from claude_mail.agents import rails
 from claude_mail.agents.claude import endings
+from claude_mail.agents.claude.confinement import TOKEN, settings_for
 from claude_mail.agents.claude.conversation import Conversation
 from claude_mail.config.envfile import read_text
 from claude_mail.config.settings import Settings
@@ -22,10 +23,9 @@ from claude_mail.job import Ending, Job, Outcome, Supervisor
 from claude_mail.logs import log
 from claude_mail.policy import sandbox
 from claude_mail.policy.decide import READING_TOOLS, TOOLS, Policy
-from claude_mail.policy.paths import Reach, real
+from claude_mail.policy.paths import Reach
 from claude_mail.text import one_line
 
-_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _SWITCHES = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # one would keep claude alive after its answer
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # so that we know where each command runs
@@ -80,7 +80,7 @@ class _Run:
     def __init__(self, job: Job, supervisor: Supervisor, extra_rails: str) -> None:
         for folder in (job.scratch, job.files, job.outbox):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        job.desk.workspace.mkdir(parents=True, exist_ok=True)
+        job.workspace.path.mkdir(parents=True, exist_ok=True)
         self._job, self._supervisor, self._extra_rails = job, supervisor, extra_rails
         self._program = process.find(job.settings.claude_bin, job.settings)
         self._reach = Reach(job)
@@ -106,10 +106,10 @@ class _Run:
             session,
             cost if isinstance(cost, int | float) else None,
             tuple(self._policy.held),
-            len(self._policy.grants),
+            len(self._policy.approved),
             self._sandbox.notes,
             resets_at if isinstance(resets_at, int | float) else 0.0,
-            session and f"cd {shlex.quote(str(job.desk.workspace))} && claude --resume {session}",
+            session and f"cd {shlex.quote(str(job.workspace.path))} && claude --resume {session}",
         )
 
     def _converse(self) -> tuple[Conversation, process.Child]:
@@ -120,7 +120,7 @@ class _Run:
             env["CLAUDE_ENV_FILE"] = str(self._sandbox.write_exports())
             with process.Child(
                 self._command_line(resume),
-                cwd=job.desk.workspace,
+                cwd=job.workspace.path,
                 env=env,
                 scratch=job.scratch,
                 halt=self._supervisor.halt,
@@ -158,12 +158,13 @@ class _Run:
         told = rails.text(job, self._sandbox.mode, self._extra_rails, self._reach)
         rails_file = job.scratch / "rails.md"
         rails_file.write_text(told, "utf-8", "replace")
+        confinement = settings_for(job, self._reach, self._sandbox, self._program)
         # fmt: off
         argv = [
             self._program, "-p", "--verbose",
             "--input-format", "stream-json", "--output-format", "stream-json",
             "--permission-mode", "manual", "--permission-prompt-tool", "stdio",
-            "--setting-sources", "", "--settings", json.dumps(self._settings()), "--strict-mcp-config",
+            "--setting-sources", "", "--settings", json.dumps(confinement), "--strict-mcp-config",
             "--tools", ",".join(READING_TOOLS if answers else TOOLS),
             "--system-prompt-snapshot", "off", "--append-system-prompt-file", str(rails_file),
         ]
@@ -175,36 +176,6 @@ class _Run:
             argv += ["--model", job.desk.model]
         return [*argv, "--resume" if resume else "--session-id", job.session]
 
-    def _settings(self) -> dict[str, Any]:
-        reach, settings = self._reach, self._job.settings
-        asking = {"permissions": {"ask": ["*"]}}
-        if self._sandbox.mode != "sandbox" or self._job.desk.kind == "answer":
-            return asking
-        logins = [
-            name for name in (_TOKEN, *settings.agent_env) if re.match("ANTHROPIC_|CLAUDE_CODE_OAUTH", name)
-        ]
-        # Listed, another desk's workspace is a mount, which cannot be swapped for a link to somewhere else.
-        nested = filter(reach.writable, {str(desk.workspace) for desk in settings.desks} - {reach.workspace})
-        # claude guards these by itself only near the top of the workspace.
-        git_files = [f"{git}/{name}" for git in reach.gits for name in ("hooks", "config")]
-        program = real(self._program)  # commands start through it
-        return asking | {
-            "sandbox": {
-                "enabled": True,
-                "failIfUnavailable": True,
-                "autoAllowBashIfSandboxed": False,  # true would skip the question
-                "allowUnsandboxedCommands": True,  # only we can grant it, and asking is how one is held
-                "network": {"allowedDomains": settings.sandbox_hosts},
-                "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in logins]},
-                "filesystem": {
-                    "denyRead": reach.hidden,
-                    "allowRead": reach.shown + [program] * (not reach.readable(program)),
-                    "allowWrite": [reach.outbox, reach.cache, *nested],
-                    "denyWrite": self._sandbox.read_only() + git_files,
-                },
-            }
-        }
-
 
 def _is_script(program: str) -> bool:
     with suppress(OSError), open(program, "rb") as file:
@@ -213,7 +184,7 @@ def _is_script(program: str) -> bool:
 
 
 def _environment(settings: Settings) -> dict[str, str]:
-    token = {_TOKEN: settings.secrets[_TOKEN].reveal()} if settings.secrets[_TOKEN] else {}
+    token = {TOKEN: settings.secrets[TOKEN].reveal()} if settings.secrets[TOKEN] else {}
     return _RETRIES | process.environment(settings) | token
 
 

@@ -78,7 +78,7 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
         cure = "Install it on that machine, or set CODEX_BIN to its path."
         return Outcome(Ending.LOGGED_OUT, f"codex was not found (as {job.settings.codex_bin}). {cure}")
     codex_home = Path(job.settings.values.text("CODEX_HOME", "~/.codex")).expanduser()
-    for folder in (job.scratch, job.files, job.outbox, job.desk.workspace, codex_home):
+    for folder in (job.scratch, job.files, job.outbox, job.workspace.path, codex_home):
         folder.mkdir(0o700, parents=True, exist_ok=True)  # the rules list only what exists
     reach = Reach(job)
     os.makedirs(reach.shell_files, 0o700, exist_ok=True)
@@ -95,7 +95,7 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
         _placeholders_removed(reach, rules),
         process.Child(
             argv,
-            cwd=job.desk.workspace,
+            cwd=job.workspace.path,
             env=env,
             scratch=job.scratch,
             halt=supervisor.halt,
@@ -115,7 +115,7 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
         turn.session,
         notes=tuple(_notes(job, rules, no_changes, codex_home)),
         resume_command=turn.session
-        and f"cd {shlex.quote(str(job.desk.workspace))} && codex resume {turn.session}",
+        and f"cd {shlex.quote(str(job.workspace.path))} && codex resume {turn.session}",
     )
 
 
