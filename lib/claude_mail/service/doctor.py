@@ -14,7 +14,7 @@ from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError, Unreachable
 from claude_mail.gate.resolver import DnsOutage, Resolver
-from claude_mail.journal import lock
+from claude_mail.journal import lock, outgoing
 from claude_mail.journal.db import Journal
 from claude_mail.logs import log
 from claude_mail.mail.imap import Imap
@@ -191,7 +191,7 @@ def _scheduler(settings: Settings) -> Iterator[Finding]:
 def _journal(settings: Settings) -> Iterator[Finding]:
     with Journal(settings, create=False) as journal:
         trouble = journal.fact("trouble")
-        refused = journal.value("SELECT count(*) FROM letters WHERE state = 'refused'")
+        refused = outgoing.count_refused(journal)
     if trouble:
         cure = "a pass that works clears this; if only scheduled ones fail, see docs/service.md"
         yield Finding("last pass", FAIL, str(trouble), cure)

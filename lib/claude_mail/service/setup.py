@@ -18,6 +18,7 @@ from claude_mail.config.servers import HOST_NAME
 from claude_mail.config.settings import ALL_NAMES, Settings, without_tag
 from claude_mail.errors import LoginRefused, Problem, SettingsError
 from claude_mail.gate.resolver import DnsOutage, Resolver
+from claude_mail.journal import requests
 from claude_mail.journal.db import Journal
 from claude_mail.mail import compose
 from claude_mail.mail.imap import Imap
@@ -97,7 +98,7 @@ class Setup:
 
     def _has_been_used(self) -> bool:
         with Journal(self._settings(), create=False) as journal:
-            return bool(journal.fact("set up") or journal.row("SELECT 1 FROM requests"))
+            return bool(journal.fact("set up") or requests.any_stored(journal))
 
     def _require_same_mailbox(self) -> None:
         """Else one mailbox's password could be sent to another's provider, and its settings be lost."""
