@@ -104,6 +104,7 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.halt = threading.Event()
+        self.held: list[Action] = []  # by this run
         self.tools: Sequence[Tool] = ()
         self._facts: dict[str, Any] = {}
 
@@ -132,7 +133,9 @@ class Supervisor:
         """A cost outside the thread's session: that of a pipeline's agent stage."""
 
     def hold(self, action: Action) -> None:
-        """Told at once of each action that will be in `Outcome.held`, in case the run never gets there."""
+        """Call at once, in case the run never ends. The same action is held only once."""
+        if not any(map(action.same_as, self.held)):
+            self.held.append(action)
 
     def use(self, grant: Grant, detail: str) -> None:
         """A stored grant let something through, which is logged and listed in the reply."""

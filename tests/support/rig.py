@@ -17,7 +17,7 @@ PASSWORD, PHRASE = "the-mailbox-password", "purple elephant parade"
 class Recorder(Supervisor):
     def __init__(self, objection=""):
         super().__init__()
-        self.objection, self.changes, self.rows, self.held = objection, 0, [], []
+        self.objection, self.changes, self.rows = objection, 0, []
 
     def before_change(self):
         self.changes += 1
@@ -25,9 +25,6 @@ class Recorder(Supervisor):
 
     def record(self, kind, detail):
         self.rows.append((kind, detail))
-
-    def hold(self, action):
-        self.held.append(action)
 
 
 def write(path, text="", mode=None):
