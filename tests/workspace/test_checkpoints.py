@@ -348,3 +348,23 @@ def test_pruning_beside_running_checkpoints(work, monkeypatch):
     finally:
         done.set()
         pruner.join()
+
+
+def test_what_can_be_rebuilt(work):
+    work.write(".gitignore", "build\ndist\ntarget\nout\ndata\n*.o\n")
+    tools = ["build/a/b", "src/__pycache__/a.pyc", "rust/target/a", "src/a.o", "node_modules/a/b"]
+    peoples = ["dist/a", "target/a", "out/a", "data/a", "src/a.c", "docs/_build/a", "rust/Cargo.toml"]
+    for name in tools + peoples:
+        work.write(name)
+    work.sh("git init -q; git add -f dist; git init -q clone/build; ln -s ../src build/link")
+    tools += ["build", "src/__pycache__", "rust/target", "node_modules", "build/link"]
+    peoples += ["dist", "src", ".", "..", "clone/build", ".git/objects", "build/link/a.c", "build/../src"]
+    assert [name for name in tools + peoples if work.store.rebuildable(work / name)] == tools
+
+
+def test_a_checkout_is_the_only_workspace_under_the_state_folder(work):
+    checkouts = work.settings.state_dir / "checkouts"
+    (checkouts / "one").mkdir(parents=True)
+    assert store.Store(work.settings, checkouts / "one").take()
+    with pytest.raises(NoCheckpoint, match="our own settings or state"):
+        store.Store(work.settings, checkouts).take()

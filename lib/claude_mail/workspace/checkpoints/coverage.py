@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from zlib import crc32
 
 MAX_FILES = 1_000_000
@@ -18,11 +19,19 @@ _GENERATED_FOLDERS = frozenset((
     ".nox", ".nuxt", ".parcel-cache", ".pytest_cache", ".ruff_cache", ".svelte-kit", ".tox", ".turbo",
 ))
 _BUILT_FOLDERS = _GENERATED_FOLDERS | frozenset((
-    "_build", "_site", "bin", "build", "cache", "coverage", "DerivedData", "dist", "htmlcov", "obj", "out",
-    "Pods", "target", "vendor", "venv", ".build", ".cache", ".gradle", ".terraform", ".venv",
+    "_build", "_site", "build", "DerivedData", "dist", "htmlcov", "Pods", "venv", ".build", ".cache",
+    ".gradle", ".venv",
 ))
+# People give these names to folders of their own too, so the tool's own file must stand beside them.
+_BUILT_BESIDE = {
+    "bin": ("*.csproj", "*.fsproj"),
+    "coverage": ("package.json", "Gemfile"),
+    "obj": ("*.csproj", "*.fsproj"),
+    "target": ("Cargo.toml", "pom.xml", "build.sbt", "project.clj"),
+    "vendor": ("go.mod", "composer.json", "Gemfile"),
+}
 _BUILT_ENDINGS = (
-    ".a", ".class", ".d", ".dll", ".dylib", ".elc", ".exe", ".hi", ".lo", ".o", ".obj", ".pyc", ".pyo", ".so",
+    ".a", ".class", ".dll", ".dylib", ".elc", ".exe", ".hi", ".lo", ".o", ".pyc", ".pyo", ".so",
     ".tsbuildinfo", ".egg-info/", ".coverage", ".DS_Store",
 )
 # fmt: on
@@ -34,12 +43,15 @@ def is_generated(folder: str) -> bool:
     return name in _GENERATED_FOLDERS or ("env" in name and os.path.lexists(f"{folder}/pyvenv.cfg"))
 
 
-def is_built(path: str) -> bool:
-    """For an ignored path, given from the top of its repository."""
+def is_built(top: str, path: str) -> bool:
+    """For an ignored path, given from the `top` of its repository."""
     *folders, name = path.split("/")
-    if name.startswith(".env"):  # services/cache/.env
+    if name.startswith(".env"):  # services/build/.env
         return False
-    return path.endswith(_BUILT_ENDINGS) or not _BUILT_FOLDERS.isdisjoint(folders[-2 if not name else -1 :])
+    if path.endswith(_BUILT_ENDINGS) or not _BUILT_FOLDERS.isdisjoint(folders[-2 if not name else -1 :]):
+        return True
+    signs = _BUILT_BESIDE.get(folders[-1], ()) if folders else ()
+    return any(any(Path(top, *folders[:-1]).glob(sign)) for sign in signs)
 
 
 def is_bulky(folder: str) -> bool:

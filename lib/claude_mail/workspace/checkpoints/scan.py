@@ -151,7 +151,7 @@ class Scan:
                     new[f"{name}/" if stat.S_ISDIR(facts.st_mode) else name] = facts
 
         ignored = self._ignored_among(new)
-        built = {path for path in ignored if coverage.is_built(path[len(self._owner(path)) :])}
+        built = {path for path in ignored if self._is_built(path)}
         built.update(path for path in new if path.endswith("/") and self._is_generated(path))
         crowds = Counter(os.path.dirname(path) for path in ignored - built)
         for path, facts in new.items():
@@ -183,6 +183,10 @@ class Scan:
         return path in self._last.private or (
             name[0] == "." and folder + slash + HIDDEN in self._last.private
         )
+
+    def _is_built(self, path: str) -> bool:
+        owner = self._owner(path)
+        return coverage.is_built(self._base + owner, path[len(owner) :])
 
     def _is_generated(self, folder: str) -> bool:
         repository = self._repositories[self._owner(folder)]

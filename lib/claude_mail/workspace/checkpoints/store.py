@@ -18,6 +18,7 @@ from claude_mail.config.settings import Settings
 from claude_mail.workspace.checkpoints import snapshot
 from claude_mail.workspace.checkpoints.git import Git, GitFailed, NoCheckpoint
 from claude_mail.workspace.checkpoints.history import History
+from claude_mail.workspace.checkpoints.rebuildable import is_rebuildable
 from claude_mail.workspace.checkpoints.report import Changes, describe
 from claude_mail.workspace.checkpoints.restore import Undo, Undone
 from claude_mail.workspace.checkpoints.scan import Scan
@@ -56,6 +57,14 @@ class Store:
             name, now = self._take(git)
             return Undo(git, self._workspace, history, now).carry_out(name)
 
+    def rebuildable(self, path: str | Path) -> bool:
+        """Whether that is, or lies in, a tool's cache, dependencies or build output, with nothing tracked."""
+        folder, name = os.path.split(os.path.abspath(path))  # a link is judged as itself
+        place = Path(os.path.realpath(folder), name)
+        with suppress(NoCheckpoint), self._open() as git:
+            return self._workspace in place.parents and is_rebuildable(git, self._workspace, place)
+        return False
+
     @contextmanager
     def _open(self) -> Iterator[Git]:
         try:
@@ -74,8 +83,9 @@ class Store:
         return History(git, self._workspace, loaded)
 
     def _take(self, git: Git) -> tuple[str, Snapshot]:
-        ours = self._settings.private_paths
-        if any(self._workspace.is_relative_to(path) for path in ours):
+        ours, state = self._settings.private_paths, self._settings.state_dir.resolve()
+        is_checkout = self._workspace.is_relative_to(state / "checkouts") and self._workspace.parent != state
+        if not is_checkout and any(self._workspace.is_relative_to(path) for path in ours):
             raise NoCheckpoint("the workspace lies among our own settings or state: move WORKSPACE elsewhere")
         closed = {*ours, *_logins(self._settings)}
         private = sorted(str(p.relative_to(self._workspace)) for p in closed if self._workspace in p.parents)
