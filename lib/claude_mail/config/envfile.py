@@ -1,6 +1,7 @@
 """The dotenv file, read strictly: a line that could mean two things is an error, never a guess."""
 
 import io
+import os
 import re
 from pathlib import Path
 
@@ -20,12 +21,19 @@ def read_text(path: Path) -> str:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_FILE_SIZE + 1)
     except UnicodeDecodeError:
-        raise SettingsError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+        text = "\0"
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from None
+    if "\0" in text:  # UTF-16 with no byte-order mark decodes, with a NUL beside each letter
+        raise SettingsError(f"{path} is not UTF-8 text: save it as UTF-8")
     if len(text) > MAX_FILE_SIZE:
         raise SettingsError(f"{path} is over the limit of {MAX_FILE_SIZE:,} characters")
     return text
+
+
+def optional_text(path: Path) -> str:
+    """Empty if there is no such file. A broken link is an error: its owner thinks that it is in force."""
+    return read_text(path) if os.path.lexists(path) else ""
 
 
 def read(path: Path) -> dict[str, str]:

@@ -6,6 +6,7 @@ A `.env` in the current folder is never read.
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 PIN = "claude-mail.identity"  # in a repository's own git configuration, which a clone does not bring along
 DEFAULT = "default"
+CHECKOUT = Path(__file__).parents[3]  # if we run from one
 
 
 class Identity(NamedTuple):
@@ -43,6 +45,17 @@ def hidden_in(home: Path) -> list[Path]:
     with suppress(OSError):
         names = [name for name in os.listdir(home) if name.startswith(".")]
     return [home / name for name in (*names, "Library")]
+
+
+def hidden_paths() -> tuple[Path, ...]:
+    """The home folder's hidden places that exist now. A link, as dotfile managers make, gives its target."""
+    home = Path.home().resolve()
+    found = resolved(filter(os.path.lexists, hidden_in(home)))
+    return tuple(path for path in found if not home.is_relative_to(path))
+
+
+def resolved(paths: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
 
 def env_file_of(name: str) -> Path:

@@ -6,10 +6,12 @@ import unicodedata
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote
 
 from claude_mail.config import desks, envfile, places, providers, secrets
 from claude_mail.config.contacts import FILE_NAME, Contacts
 from claude_mail.config.desks import Desk
+from claude_mail.config.layout import Layout
 from claude_mail.config.places import Identity
 from claude_mail.config.secrets import Secret
 from claude_mail.config.servers import Server, is_loopback, server
@@ -35,6 +37,8 @@ NAMES = (
 _SECRET_NAMES = tuple(source for name in secrets.NAMES for source in secrets.sources(name))
 ALL_NAMES = tuple(dict.fromkeys(NAMES + _SECRET_NAMES))
 MIN_PHRASE = 8
+_BESIDE = (FILE_NAME, "desks", "commands", "templates", "mcp.json", "rails.md", "schedules.toml")
+_BACKUPS = ("{}~", "{}.bak", "{}.old", "{}.orig", "{}.swp", ".{}.swp")
 
 
 def load(identity: Identity) -> "Settings":
@@ -89,6 +93,7 @@ class Settings:
         mailbox = self.address if self.folder.upper() == "INBOX" else f"{self.address}-{self.folder}"
         usual_state = places.state_home() / "claude-mail" / re.sub(r"[^\w@.+-]", "_", mailbox)
         self.state_dir = self._path("STATE_DIR", str(usual_state))
+        self.layout = Layout.under(self.state_dir)
         self.run_timeout = values.number("RUN_TIMEOUT", 1800)
         self.max_parallel = values.number("MAX_PARALLEL", 4, most=64)
         self.max_runs_per_hour = values.number("MAX_RUNS_PER_HOUR", 30)
@@ -144,21 +149,27 @@ class Settings:
     @cached_property
     def redact(self) -> Redactor:
         """Call it on any text that is bound for an agent or a log."""
-        from urllib.parse import quote
-
         hidden = [secret.reveal() for secret in self.secrets.values() if secret]
         if self.secrets["SECRET_PHRASE"]:
             hidden += [self.phrase, quote(self.phrase)]  # the latter is how a mailto: link spells it
         return Redactor(hidden)
 
     @cached_property
-    def private_paths(self) -> tuple[Path, ...]:
-        """Our settings, state and secrets, which no agent may read, attach or checkpoint."""
-        beside = (FILE_NAME, "desks", "commands", "templates", "mcp.json", "rails.md", "schedules.toml")
-        paths = [self.identity.env_file, self.state_dir, *(self.home / name for name in beside)]
+    def own_paths(self) -> tuple[Path, ...]:
+        """Our settings, state and secrets, with their links resolved. Any may be missing."""
+        name = self.identity.env_file.name
+        paths = [self.identity.env_file, self.state_dir, *(self.home / beside for beside in _BESIDE)]
         paths += [places.config_home(), places.state_home() / "claude-mail"]
         paths += [secret.file for secret in self.secrets.values() if secret.file]
-        return tuple(dict.fromkeys(item.resolve() for item in paths))
+        # An editor's backup holds the same secrets, and a checkout's file may be another identity's.
+        copies = [self.home / form.format(name) for form in _BACKUPS]
+        return places.resolved([*paths, *filter(os.path.lexists, [*copies, places.CHECKOUT / ".env"])])
+
+    @cached_property
+    def private_paths(self) -> tuple[Path, ...]:
+        """Those and the agents' logins, which no agent may read, attach or checkpoint."""
+        logins = [Path.home() / ".claude", Path.home() / ".claude.json", *self.login_folders]
+        return places.resolved([*self.own_paths, *logins])
 
     @property
     def login_folders(self) -> list[Path]:
