@@ -2,6 +2,7 @@
 
 import pytest
 
+from claude_mail.config import envfile, mcpfile
 from claude_mail.errors import Problem, SettingsError
 
 KEY = "0123456789ABCDEF0123456789ABCDEF01234567"
@@ -90,3 +91,45 @@ def test_a_fault_in_a_desk(typed, text, cause):
 def test_a_desk_needs_its_file(typed):
     with pytest.raises(SettingsError, match=r"cannot read .*desk\.toml"):
         typed(files={"desks/help/persona.md": "Be kind."})
+
+
+@pytest.mark.parametrize("pattern", ["*[api]*", "[API]  *", "*[[]api]*", "*[[]api[]]*", "[api] d?ploy"])
+def test_brackets_in_a_subject_are_literal(typed, pattern):
+    desk = typed(files={"desks/api/desk.toml": f'subject = ["{pattern}"]'}).desks[0]
+    assert desk.covers([], "[api] deploy")
+    assert not desk.covers([], "water the plants") and not desk.covers([], "a deploy")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_prose_in_another_encoding_is_named(tmp_path, encoding):
+    file = tmp_path / "persona.md"
+    assert envfile.optional_text(file) == ""
+    file.write_bytes(("Be kind." if "16" in encoding else "Sé amable.").encode(encoding))
+    with pytest.raises(SettingsError, match=r"persona\.md is not UTF-8"):
+        envfile.optional_text(file)
+
+
+def test_mcp_servers_as_typed(tmp_path):
+    file = tmp_path / "mcp.json"
+    assert mcpfile.servers(file) == {}
+    file.write_text('\ufeff{"mcpServers":\r\n{"docs": {"url": "http://127.0.0.1/"}}}')
+    assert mcpfile.servers(file) == {"docs": {"url": "http://127.0.0.1/"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"mcpServers": {},}', "not valid JSON.*no comma"),
+        ("[]", "must be an object"),
+        ('{"mcpservers": {}}', "did you mean mcpServers"),
+        ('{"mcpServers": []}', "maps each name"),
+        ('{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' is given twice"),
+        ('{"mcpServers": {"a": {"cmd": "x"}}}', 'needs a "command"'),
+        ('{"mcpServers": {"a": {"command": "x", "args": "-y"}}}', '"args" as a list'),
+        ('{"mcpServers": {"a": {"command": "x", "env": {"PORT": 1}}}}', '"env" as an object of texts'),
+    ],
+)
+def test_a_fault_in_mcp_json(tmp_path, text, cause):
+    (tmp_path / "mcp.json").write_text(text)
+    with pytest.raises(SettingsError, match=rf"mcp\.json.*{cause}"):
+        mcpfile.servers(tmp_path / "mcp.json")

@@ -1,10 +1,13 @@
 """A secret comes from one source, on first use."""
 
+import threading
+
 import keyring
 import keyring.backend
 import keyring.backends.fail
 import pytest
 
+from claude_mail.config import keychain
 from claude_mail.errors import SettingsError
 
 
@@ -68,6 +71,15 @@ def test_the_keychain(password, monkeypatch):
     monkeypatch.setattr(keyring.core, "_keyring_backend", keyring.backends.fail.Keyring())
     with pytest.raises(SettingsError, match="cannot open the keychain"):
         password("MAIL_PASSWORD_KEYCHAIN=bot")
+
+
+def test_a_keychain_that_waits_on_a_dialog_is_given_up(password, monkeypatch):
+    dialog = threading.Event()
+    monkeypatch.setattr(keyring, "get_password", lambda *_: dialog.wait())
+    monkeypatch.setattr(keychain, "PATIENCE", 0.01)
+    with pytest.raises(SettingsError, match=r"MAIL_PASSWORD_KEYCHAIN: .*Always Allow"):
+        password("MAIL_PASSWORD_KEYCHAIN=bot")
+    dialog.set()
 
 
 def test_any_source_in_the_environment_wins_over_the_file(typed, monkeypatch):

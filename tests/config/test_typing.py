@@ -135,6 +135,29 @@ def test_flags(typed, text, on):
         "TRUSTED_AUTHSERV_ID=*",
         "WORKSPACE=$PROJECTS/api",
         "WORKSPACE=~nobody-at-all/api",
+        "WORKSPACE=~/My Code #2",
+        r"WORKSPACE=C:\Users\ana\code",
+        r'WORKSPACE="C:\Users\ana\code"',
+        "WORKSPACE=D:/code",
+        r"WORKSPACE=\\wsl$\Ubuntu\home",
+        r"WORKSPACE=~/code\api",
+        "WORKSPACE=~/code/$USER",
+        "WORKSPACE='~/code/${PROJECT}/api'",
+        "WORKSPACE=~/code/$(whoami)",
+        "WORKSPACE=%USERPROFILE%/code",
+        "WORKSPACE=～/code",
+        "WORKSPACE=\u202a/srv/code",
+        "WORKSPACE=file:///srv/code",
+        "WORKSPACE=git@example.org:ana/code.git",
+        "WORKSPACE=~/api, ~/web",
+        "WORKSPACE=~/'My Code'",
+        "STATE_DIR=~/state #2",
+        "SANDBOX_READ=~/.gradle ~/.m2",
+        "SANDBOX_READ=~/.config/*",
+        "SANDBOX_HOSTS=https://pypi.org/simple",
+        'SANDBOX_HOSTS=["pypi.org"]',
+        "APPROVED_COMMANDS=gh issue view #12, make",
+        "AGENT_PATH=$NVM_BIN",
         "AGENT_ENV=MAIL_PASSWORD",
         "ALLOWED_SENDERS=",
         "SECRET_PHRASE=",
@@ -181,6 +204,33 @@ def test_paths(typed, home, text):
     found = typed(f"WORKSPACE={text}\nCLAUDE_BIN={text}")
     assert found.workspace == home / "my work"
     assert found.claude_bin == str(home / "my work")
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("'~/My Code #2'", "My Code #2"),
+        ("~/C#", "C#"),
+        ("~/code # my projects", "code"),
+        (r"~/R\&D\ \(old\)", "R&D (old)"),
+        ("~/Ana's [2] 100%", "Ana's [2] 100%"),
+    ],
+)
+def test_odd_names_of_folders(typed, home, text, name):
+    assert typed(f"WORKSPACE={text}").workspace == home / name
+
+
+def test_a_folder_that_exists_is_never_taken_for_something_else(typed, home):
+    for name in ("$USER", "a\\ b", "code # 2"):
+        (home / name).mkdir()
+    assert typed("WORKSPACE=~/$USER/new").workspace == home / "$USER" / "new"
+    assert typed(r"WORKSPACE=~/a\ b").workspace == home / "a\\ b"
+    with pytest.raises(SettingsError, match="WORKSPACE: a path with that '#'"):
+        typed("WORKSPACE=~/code # 2")
+
+
+def test_a_search_path_as_a_profile_has_it(typed, home):
+    assert typed("AGENT_PATH=$HOME/bin:~/go/bin:$PATH").agent_path == f"{home}/bin:{home}/go/bin"
 
 
 @pytest.mark.parametrize("text", ["plum otter", "[ok:plum otter]", "'[OK: plum  otter ]'"])

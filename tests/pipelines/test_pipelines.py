@@ -168,7 +168,8 @@ def test_programs_keep_away_from_what_an_agent_wrote(rig, commands):
     (rig.folder / "alias").symlink_to(tool)
     commands.add(look=f"run: [{sys.executable}, -c, 'import json, os; print(os.listdir())']")
     assert run(rig, "/run look").text == "[]"
-    for path in (tool, rig.workspace / "link" / "sh", rig.folder / "alias"):
+    cloned = write(rig.settings().layout.checkouts / "fix" / "tool", tool.read_text(), 0o755)
+    for path in (tool, rig.workspace / "link" / "sh", rig.folder / "alias", cloned):
         commands.add(tool=f"run: ['{path}']")
         assert "which an agent can rewrite" in run(rig, "/run log | tool").text
     assert not commands.log.exists()

@@ -291,10 +291,25 @@ def test_sign_warns_of_what_will_not_work(world, commands, source, warning):
     assert done.returncode == 0 and warning in done.stderr and bool(done.stderr) == bool(warning)
 
 
+@pytest.mark.parametrize(
+    ("run", "script", "said"),
+    [
+        ("[./job]", "#!/bin/sh\r\ndate\r\n", "job has Windows line ends (CRLF)"),
+        ("[bash, job]", "\ufeffdate\n", "job starts with a byte-order mark"),
+        ("[python3, job]", "print()\r\n", ""),
+    ],
+)
+def test_sign_refuses_a_script_that_windows_spoilt(world, commands, run, script, said):
+    commands.write("new", f"run: {run}")
+    (commands.folder / "job").write_bytes(script.encode())
+    done = world.run("commands", "sign", "new")
+    assert said in done.stderr and (commands.folder / "new.sig").exists() == (not said)
+
+
 def test_an_agent_may_look_but_not_sign_or_run(world, commands):
     env = {"CLAUDE_MAIL_AGENT": "helper"}
     assert "Count" in world.run("commands", "list", env=env).stdout
     for action in ("sign", "run"):
         done = world.run("commands", action, "log", env=env)
-        assert done.returncode == 1 and f"may not {action}" in done.stderr
+        assert done.returncode == 1 and f"`commands {action}` is for the owner" in done.stderr
     assert not commands.log.exists()

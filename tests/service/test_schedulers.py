@@ -141,6 +141,7 @@ def test_cron_steps_evenly_and_no_slower_than_asked(machine, world, interval, ti
     ],
 )
 def test_a_job_that_could_not_work_is_refused(machine, world, settings, said):
+    (world.env_file.parent / "a\\b").mkdir()
     world.configure(**settings)
     done = machine.run("install", "--scheduler", "cron")
     assert (done.returncode, machine.crontab.exists()) == (1, False)
@@ -162,6 +163,14 @@ def test_launchd_is_called_in_order_and_waited_for(machine):
     expected = [["bootout", target], ["enable", target], bootstrap, bootstrap, ["kickstart", target]]
     assert machine.calls("launchctl") == expected
     assert done["ticked"]
+
+
+def test_launchd_over_ssh_names_the_cure_and_leaves_things_as_they_were(machine):
+    for before in (False, True):
+        kept = [Path(file).read_bytes() for file in install(machine, "launchd")["files"]] if before else []
+        machine.set(failures={verb: [125] for verb in ("bootout", "print", "enable")})
+        assert "ssh is not enough" in machine.run("install", "--scheduler", "launchd", "--watch").stderr
+        assert [file.read_bytes() for file in machine.files()] == kept
 
 
 def test_a_scheduler_that_refuses_is_reported(machine):

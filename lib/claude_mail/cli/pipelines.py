@@ -1,25 +1,28 @@
 """`commands list|sign|verify|run`. An agent may look, but only a person signs or runs."""
 
 import argparse
+import codecs
 import os
 import re
 import sys
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from claude_mail.cli.output import Result, paint, table
-from claude_mail.cli.parser import add_shared, load_settings
+from claude_mail.cli.parser import add_shared, identity_of, load_settings
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, UsageError
 from claude_mail.job import Ending
 from claude_mail.logs import log
-from claude_mail.mailbox.caller import agent_label
-from claude_mail.pipelines import line, plan
+from claude_mail.pipelines import line, local, plan
 from claude_mail.pipelines.command import Command
 from claude_mail.pipelines.shelf import Shelf, Signed
+from claude_mail.service.owner import owner_only
 from claude_mail.text import one_line, visible
+from claude_mail.workspace import lock
 
 MAX_INPUT = 50_000_000
+_SHELL = r"(.*/)?(ba|da|z|k|fi)?sh"
 _SCRIPT = r"\./[\w./-]+|\w[\w./-]*\.(sh|py|js|pl|rb)"
 
 
@@ -47,8 +50,8 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
 
 
 def run_commands(args: argparse.Namespace) -> Result:
-    if args.action in ("sign", "run") and (label := agent_label()):
-        raise Problem(f"an agent ({label}) may not {args.action} commands: ask the owner to, in a terminal")
+    if args.action in ("sign", "run"):
+        owner_only(f"commands {args.action}", identity_of(args))
     settings = load_settings(args)
     if args.action == "run":
         return _run(settings, args.words, args.json)
@@ -97,6 +100,8 @@ def _fault(entry: Listed) -> str:
 def _sign(settings: Settings, shelf: Shelf, names: Sequence[str]) -> Result:
     shelf.require_key()
     drafts = [shelf.draft(name) for name in dict.fromkeys(names)]  # a fault in one signs none
+    for command, files in drafts:
+        _require_unix_lines(command, files)
     signed, lines = [], []
     for command, files in drafts:
         shelf.sign(command, files)
@@ -109,14 +114,27 @@ def _sign(settings: Settings, shelf: Shelf, names: Sequence[str]) -> Result:
     return Result(signed, "\n".join(lines))
 
 
+def _require_unix_lines(command: Command, files: Mapping[str, bytes]) -> None:
+    """To the kernel and to shells, a carriage return or a byte-order mark is part of a word."""
+    for name, data in files.items():
+        by_kernel = bool(command.run) and os.path.normpath(command.run[0]) == name and "/" in command.run[0]
+        by_shell = name.endswith(".sh") or any(re.fullmatch(_SHELL, word) for word in command.run[:2])
+        if not name.endswith(".yaml") and (by_kernel or by_shell) and b"\0" not in data:
+            if b"\r" in data.partition(b"\n")[0]:
+                raise Problem(f"{name} has Windows line ends (CRLF), so it cannot run: save it with LF")
+            if data.startswith(codecs.BOM_UTF8):
+                raise Problem(f"{name} starts with a byte-order mark, so it cannot run: save it without one")
+
+
 def _doubts(settings: Settings, shelf: Shelf, command: Command, files: Container[str]) -> Iterator[str]:
     """Better heard at the keyboard than in a reply. None is a refusal, since each could be meant."""
     try:
         plan.check_command(shelf, command.name)
     except Problem as problem:
         yield f"it cannot run yet: {problem}"
+    writable = (settings.layout.checkouts, *(desk.workspace for desk in settings.desks))
     for word in command.run:
-        if any(os.path.expanduser(word).startswith(f"{desk.workspace}/") for desk in settings.desks):
+        if any(os.path.expanduser(word).startswith(f"{folder}/") for folder in writable):
             yield f"agents can write {word}: take it as data, never as code"
         elif word in ("|", ">", ">>", "<", "&&", "||", "2>&1"):
             yield f"no shell reads {word}, so it is a plain argument: use a pipeline or a script"
@@ -132,9 +150,6 @@ def _meaning(command: Command) -> str:
 
 
 def _run(settings: Settings, words: Sequence[str], as_json: bool) -> Result:
-    from claude_mail.pipelines import local
-    from claude_mail.workspace import lock
-
     try:
         calls = line.parse(words[0]) if len(words) == 1 else line.from_argv(words)
     except Problem as problem:

@@ -11,7 +11,7 @@ from claude_mail.config import providers, values
 from claude_mail.config.settings import ALL_NAMES, Settings, name_hint
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
-from claude_mail.service import install
+from claude_mail.service import doctor, install, setup
 from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
 from claude_mail.service.owner import owner_only
 from claude_mail.service.scheduler import describe
@@ -43,8 +43,6 @@ def add_setup(parser: argparse.ArgumentParser) -> None:
 
 
 def run_setup(args: argparse.Namespace) -> Result:
-    from claude_mail.service import doctor, setup
-
     owner_only("setup", identity_of(args))
     terminal = Terminal(wanted=not args.json)
     given = _given(args, terminal)
@@ -154,8 +152,6 @@ def run_uninstall(args: argparse.Namespace) -> Result:
 
 
 def run_doctor(args: argparse.Namespace) -> Result:
-    from claude_mail.service import doctor
-
     with progress("Checking the settings, the servers and claude"):
         findings = doctor.examine(identity_of(args))
     failures = sum(finding.state == FAIL for finding in findings)

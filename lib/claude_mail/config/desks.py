@@ -1,6 +1,7 @@
 """Desks: where a request is handled. The settings file describes the desk of last resort."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -26,7 +27,7 @@ class Desk(NamedTuple):
     send_mode: str = "send"  # or "draft"
     agent: str = "claude"  # or "codex"
     to: tuple[str, ...] = ()  # shell patterns; none means any
-    subject: tuple[str, ...] = ()
+    subject: tuple[str, ...] = ()  # only * and ? are special
     senders: tuple[str, ...] = ()
     checkout: str = "shared"  # or "thread": each works in a clone of its own
     checkout_setup: str = ""
@@ -34,7 +35,7 @@ class Desk(NamedTuple):
     def covers(self, recipients: Iterable[str], subject: str) -> bool:
         """Whether mail is meant for this desk, whoever sent it."""
         addressed = not self.to or any(matches(recipient, self.to) for recipient in recipients)
-        return addressed and (not self.subject or matches(subject, self.subject))
+        return addressed and (not self.subject or matches(subject, map(_wildcards_only, self.subject)))
 
     def serves(self, sender: str) -> bool:
         return not self.senders or matches(sender, self.senders)
@@ -42,6 +43,12 @@ class Desk(NamedTuple):
 
 def matches(text: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(text.lower(), pattern.lower()) for pattern in patterns)
+
+
+def _wildcards_only(pattern: str) -> str:
+    """In a subject, `[api]` is a tag and no set of letters. A bracket that was escaped stays a bracket."""
+    plain = " ".join(unicodedata.normalize("NFC", pattern).split())  # as subjects are
+    return re.sub(r"\[([][])\]", r"\1", plain).replace("[", "[[]")
 
 
 def load(root: Path, last_resort: Desk) -> tuple[Desk, ...]:

@@ -7,10 +7,13 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
+from claude_mail.config.values import expand_home
 from claude_mail.errors import SettingsError
 
 MAX_FILE_SIZE = 5_000_000  # characters: some 40,000 contacts
-_FREE_TEXT = ("PASSWORD", "PHRASE", "FOOTER", "FOLDER")  # endings of the names whose values may hold " #"
+# Endings of the names whose values may hold " #".
+_PATHS = ("WORKSPACE", "SANDBOX_READ", "_DIR", "_FILE", "_BIN", "_PATH", "HOME")
+_FREE_TEXT = (*_PATHS, "PASSWORD", "PHRASE", "FOOTER", "FOLDER", "_KEYCHAIN", "APPROVED_COMMANDS")
 # `NAME="Ruiz, Ana" <ana@example.org>`, as a mail client copies it: to dotenv, text after a closing quote.
 _ADDRESS_LINE = r'\s*+(?:export +)?(ALLOWED_SENDERS|MAIL_FROM|MAIL_ALIASES) *= *("[^"\n]*"[^#\n]*)\n?'
 
@@ -48,7 +51,7 @@ def read(path: Path) -> dict[str, str]:
             doubt = "write NAME=value, and close any quote"
         elif binding.key and binding.value is not None:
             values[binding.key] = binding.value
-            doubt = _doubt(binding.key, source.partition("=")[2], binding.value)
+            doubt = _doubt(binding.key, source.partition("=")[2], binding.value, path.parent)
         else:
             continue
         if doubt:
@@ -69,7 +72,7 @@ def line(name: str, value: str) -> str:
     return f"{name}={value}\n" if re.fullmatch(r"[\w@.,:/+-]*", value) else f"{name}='{escaped}'\n"
 
 
-def _doubt(name: str, typed: str, value: str) -> str:
+def _doubt(name: str, typed: str, value: str, base: Path) -> str:
     if re.search(r"[\x00-\x08\x0a-\x1f]", value) or ("\t" in value and "\\t" in typed):
         return "the value runs past its line or holds an escape: close its quote, or use 'single quotes'"
     if typed.lstrip().startswith(("'", '"')):
@@ -78,4 +81,10 @@ def _doubt(name: str, typed: str, value: str) -> str:
         return "the value is in curly quotes: use straight ones"
     if name.endswith(_FREE_TEXT) and re.search(r"\s#[^\s#]", re.split(r"\s#+\s", typed)[0]):
         return "is '#' part of the value? Quote the value, or put a space after '#' to start a comment"
+    if (
+        name.endswith(_PATHS)
+        and typed.strip() != value
+        and os.path.lexists(base / expand_home(typed.strip()))
+    ):
+        return "a path with that '#' in its name exists: quote the value"
     return ""

@@ -1,6 +1,8 @@
 """mcp.json: the MCP servers that a run may start, in Claude Code's format."""
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,8 @@ Servers = dict[str, dict[str, Any]]
 
 
 def servers(file: Path) -> Servers:
-    """None if there is no file. A server that could not start is an error here, not a silence in a run."""
-    whole = document(file)
+    """Empty if there is no file. A server that could not start is an error here, not a silence in a run."""
+    whole = _document(file)
     if whole and KEY not in whole:
         first = next(iter(whole))
         raise SettingsError(f'{file}: put the servers under "{KEY}", not {first!r}{hint(first, [KEY])}')
@@ -41,7 +43,13 @@ def fault_of(server: object) -> str:
     return ""
 
 
-def document(file: Path) -> dict[str, Any]:
+def is_ours(server: object) -> bool:
+    """claude-mail's own mailbox tools, which an agent that a mail started must not have."""
+    words = {os.path.basename(word) for word in re.split(r"""[\s"'\[\]]""", json.dumps(server))}
+    return "mcp" in words and not words.isdisjoint(("claude-mail", "claude_mail", "run.sh"))
+
+
+def _document(file: Path) -> dict[str, Any]:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table: dict[str, Any] = {}
         for key, value in pairs:

@@ -5,17 +5,15 @@ A `.env` in the current folder is never read.
 
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from claude_mail.errors import Problem, SettingsError
 from claude_mail.text import one_line
-
-if TYPE_CHECKING:
-    from subprocess import CompletedProcess
 
 PIN = "claude-mail.identity"  # in a repository's own git configuration, which a clone does not bring along
 DEFAULT = "default"
@@ -101,10 +99,8 @@ def git_config(key: str) -> str:
     return ""
 
 
-def git(*words: str) -> "CompletedProcess[bytes]":
+def git(*words: str) -> subprocess.CompletedProcess[bytes]:
     """As the caller would run it in the current folder. Never for a workspace, which an agent has written."""
-    import subprocess
-
     try:
         return subprocess.run(["git", *words], capture_output=True, timeout=10)
     except (OSError, subprocess.TimeoutExpired) as error:

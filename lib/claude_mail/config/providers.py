@@ -13,6 +13,12 @@ class Provider(NamedTuple):
     mx: str = ""  # what its MX hosts end in
     files_sent: bool = False  # it puts a copy of whatever we send in Sent
     passwords: str = ""  # where it issues the password that we need
+    switches: str = ""  # what it has turned off by default, so that a good login fails
+
+    @property
+    def plus(self) -> bool:
+        """It is known to deliver `name+anything@…` to `name`."""
+        return self.name not in ("yahoo", "other")
 
 
 # fmt: off
@@ -23,7 +29,10 @@ PROVIDERS = {provider.name: provider for provider in (
              "https://myaccount.google.com/apppasswords"),
     Provider("microsoft", "outlook.office365.com:993:tls", "smtp.office365.com:587:starttls",
              "mx.microsoft.com", True, "outlook.com hotmail.com live.com msn.com", "outlook.com mx.microsoft",
-             True, "Microsoft takes no passwords; it needs OAuth, through MAIL_OAUTH_COMMAND"),
+             True, "Microsoft takes no passwords; it needs OAuth, through MAIL_OAUTH_COMMAND",
+             "Outlook.com has IMAP off until you turn it on in Settings, Mail, Forwarding and IMAP. A new "
+             "account may have no SMTP login at all: send through another server, with SMTP_HOST, SMTP_USER "
+             "and SMTP_PASSWORD. In an organisation, an admin turns on IMAP and SMTP AUTH"),
     Provider("fastmail", "imap.fastmail.com:993:tls", "smtp.fastmail.com:465:tls", "*.messagingengine.com",
              True, "fastmail.com fastmail.fm", "messagingengine.com", False,
              "make an app password in Settings, Privacy & Security (the Basic plan has no IMAP)"),

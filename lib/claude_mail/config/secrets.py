@@ -3,7 +3,9 @@
 Each is fetched on first use, so a pass that finds no mail never asks for more than the password.
 """
 
+import os
 import re
+import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,7 +21,6 @@ NAMES = (
     "SECRET_PHRASE",
     "CLAUDE_CODE_OAUTH_TOKEN",
 )
-KEYCHAIN_SERVICE = "claude-mail"
 COMMAND_TIMEOUT = 60
 
 
@@ -71,9 +72,6 @@ class Secret:
         return " ".join(self._setting.split()) if grouped else self._setting
 
     def _from_command(self) -> str:
-        import os
-        import subprocess
-
         try:
             done = subprocess.run(
                 self._setting,
@@ -94,16 +92,9 @@ class Secret:
         return _first_line(done.stdout)
 
     def _from_keychain(self) -> str:
-        import keyring
-        import keyring.errors
+        from claude_mail.config import keychain  # keyring takes as long to load as a whole empty pass
 
-        try:
-            value = keyring.get_password(KEYCHAIN_SERVICE, self._setting)
-        except keyring.errors.KeyringError as error:
-            raise SettingsError(f"{self.source}: cannot open the keychain: {one_line(str(error))}") from None
-        if value is None:
-            raise SettingsError(f"{self.source}: the keychain has no {KEYCHAIN_SERVICE} item {self._setting}")
-        return value
+        return keychain.read(self.source, self._setting)
 
 
 def _first_line(text: str) -> str:

@@ -1,5 +1,6 @@
 """How to reach and log in to a mail server."""
 
+import ipaddress
 import re
 from typing import NamedTuple
 
@@ -53,8 +54,6 @@ def server(values: Values, prefix: str, preset: str, user: str, secret: Secret, 
 
 
 def is_loopback(host: str) -> bool:
-    import ipaddress
-
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

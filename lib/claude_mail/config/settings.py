@@ -15,7 +15,7 @@ from claude_mail.config.layout import Layout
 from claude_mail.config.places import Identity
 from claude_mail.config.secrets import Secret
 from claude_mail.config.servers import Server, is_loopback, server
-from claude_mail.config.values import Values, address, addresses, fingerprint, hint, path
+from claude_mail.config.values import Values, address, addresses, expand_home, fingerprint, hint, path
 from claude_mail.errors import SettingsError
 from claude_mail.text import Redactor
 
@@ -56,6 +56,9 @@ class Settings:
         self.home = identity.env_file.parent.resolve()  # contacts, desks, commands and templates are here
         self.values = values = _merge(identity.env_file, from_file, environ)
 
+        # Before the secrets, whose commands are found through it.
+        self.agent_path = values["AGENT_PATH"] = _search_path(values.text("AGENT_PATH"))
+
         self.address = address("MAIL_ADDRESS", values.text("MAIL_ADDRESS"))
         self.mail_from = values.text("MAIL_FROM", self.address)  # may carry a display name
         self.from_address = address("MAIL_FROM", self.mail_from)
@@ -76,8 +79,7 @@ class Settings:
         self.codex_bin = self._program("CODEX_BIN", "codex")
         self.mode = values.choice("CLAUDE_PERMISSION_MODE", ("sandbox", "acceptEdits", "bypassPermissions"))
         self.agent_env = {name: values[name] for name in values.words("AGENT_ENV") if name in values}
-        self.agent_path = values.text("AGENT_PATH")
-        self.sandbox_hosts = values.words("SANDBOX_HOSTS")
+        self.sandbox_hosts = _hosts(values.words("SANDBOX_HOSTS"))
         self.sandbox_read = tuple(
             path("SANDBOX_READ", item, self.home) for item in self._list("SANDBOX_READ")
         )
@@ -263,6 +265,21 @@ def _merge(file: Path, from_file: Mapping[str, str], environ: Mapping[str, str])
         if name not in ALL_NAMES + handed_on and (meant := name_hint(name)):
             raise SettingsError(f"{file}: {name} is not a setting{meant}")
     return values
+
+
+def _search_path(text: str) -> str:
+    """It is searched before PATH in any case, so `$PATH` in it adds nothing."""
+    folders = [expand_home(folder) for folder in text.split(":") if folder not in ("", "$PATH", "${PATH}")]
+    if unknown := [folder for folder in folders if folder.startswith(("$", "~"))]:
+        raise SettingsError(f"AGENT_PATH: write out {unknown[0]!r} in full: only ~ and $HOME are expanded")
+    return ":".join(folders)
+
+
+def _hosts(words: tuple[str, ...]) -> tuple[str, ...]:
+    for word in words:
+        if re.search("[/\"'“”‘’]", word):
+            raise SettingsError(f"SANDBOX_HOSTS must be bare host names, such as pypi.org, not {word!r}")
+    return words
 
 
 def _ports(words: tuple[str, ...]) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from claude_mail.errors import SettingsError
 
 
 def read(path: Path) -> dict[str, Any]:
-    import tomllib
+    import tomllib  # only a pass with contacts or desks pays for it
 
     text = read_text(path).replace("\xa0", " ")  # as text copied from a web page has
     try:

@@ -9,6 +9,12 @@ from claude_mail.errors import SettingsError
 
 ADDRESS = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~.-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*"
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_NOT_A_NAME = (
+    (r"\\|^[A-Za-z]:$", "this is no Windows; under WSL, C:\\Users is /mnt/c/Users"),
+    (r"[$`*]|%\w+%|^[~∼～˜]", "only a leading ~ or $HOME is expanded"),
+    (r":|[\s,;]~$", "give one path on this machine, and no address or list"),
+    ("^[\"'“„‘]|[\"'”’]$", "it has a stray quote"),
+)
 
 
 def addresses(what: str, text: str) -> tuple[str, ...]:
@@ -55,7 +61,7 @@ def choice(what: str, text: str, choices: Sequence[str]) -> str:
 
 def hint(typed: str, known: Sequence[str]) -> str:
     """` (did you mean X?)`, or nothing when no known name is close."""
-    import difflib
+    import difflib  # an empty pass has no need of it
 
     by_folded = {name.lower(): name for name in known}
     close = difflib.get_close_matches(typed.lower(), by_folded, 1, 0.82)
@@ -94,9 +100,26 @@ def usable_folder(folder: Path) -> bool:
 
 
 def path(what: str, text: str, base: Path, follow_links: bool = True) -> Path:
-    """Relative to the file that names it, since a scheduler's working folder is arbitrary."""
-    typed = re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text.strip())
-    expanded = os.path.expanduser(typed.replace("\\ ", " "))  # a terminal escapes a dropped folder's spaces
-    if expanded.startswith(("~", "$")) or "\0" in expanded:
-        raise SettingsError(f"{what}: write out {text!r} in full; only ~ and $HOME are expanded")
-    return Path(os.path.realpath(base / expanded)) if follow_links else base / expanded
+    """Relative to the file that names it, since a scheduler's working folder is arbitrary.
+
+    A name that exists is taken as it is. One that would have to be made must not look like something else.
+    """
+    typed = text if "\0" in text else expand_home(text.strip())
+    if "\\" in typed and not os.path.lexists(base / typed):
+        typed = re.sub(r"\\([^\w/\\])", r"\1", typed)  # as a terminal escapes a dropped folder
+    place = base
+    for name in Path(typed).parts:
+        place /= name
+        if (doubt := _mistaken_for(name)) and not os.path.lexists(place):
+            raise SettingsError(f"{what}: write out {text!r} in full: {doubt}")
+    return Path(os.path.realpath(place)) if follow_links else place
+
+
+def expand_home(text: str) -> str:
+    return os.path.expanduser(re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text))
+
+
+def _mistaken_for(name: str) -> str:
+    if not name.isprintable():
+        return "it holds an invisible character, so type it again"
+    return next((doubt for pattern, doubt in _NOT_A_NAME if re.search(pattern, name)), "")

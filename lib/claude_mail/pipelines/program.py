@@ -16,6 +16,8 @@ from claude_mail.errors import Problem
 from claude_mail.job import Ending, Job, Outcome
 from claude_mail.pipelines.command import Command, fill
 from claude_mail.pipelines.plan import Step
+from claude_mail.policy.paths import Reach, inside, real
+from claude_mail.records import Workspace
 
 MAX_OUTPUT = 5_000_000
 _LAST_WORDS = 1500  # characters of a failed program's error output
@@ -74,7 +76,6 @@ def run(step: Step, data: str, job: Job, halt: threading.Event) -> Outcome:
 
 def fenced(text: str) -> str:
     """As Markdown that shows it unchanged."""
-
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}\n{text}\n{fence}"
 
@@ -111,13 +112,13 @@ def _environment(command: Command, job: Job) -> dict[str, str]:
 def _agents_write(path: str, job: Job) -> bool:
     """The file, or any link on the way to it."""
     links = [step for step in (Path(path), *Path(path).parents) if step.is_symlink()]
-    places = [os.path.realpath(path), *(str(link.parent.resolve() / link.name) for link in links)]
-    for desk in job.settings.desks:
-        root = f"{desk.workspace}/".casefold().replace("//", "/")
-        if near := [place for place in places if place.casefold().startswith(root)]:
-            from claude_mail.policy.paths import Reach
-
-            reach = Reach(job._replace(desk=desk, sender=job.settings.owner))
+    places = [real(path), *(os.path.join(real(link.parent), link.name) for link in links)]
+    if any(inside(place, real(job.settings.layout.checkouts)) for place in places):
+        return True
+    workspaces = [(desk, Workspace(desk.workspace, desk.workspace)) for desk in job.settings.desks]
+    for desk, workspace in (*workspaces, (job.desk, job.workspace)):
+        if near := [place for place in places if inside(place, real(workspace.path))]:
+            reach = Reach(job._replace(desk=desk, workspace=workspace, sender=job.settings.owner))
             if any(reach.writable(place) for place in near):
                 return True
     return False

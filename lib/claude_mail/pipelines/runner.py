@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from claude_mail.job import Ending, Job, Outcome, Supervisor, session_id
-from claude_mail.pipelines import program
+from claude_mail.pipelines import agent, program
 from claude_mail.pipelines.plan import Plan, Step
 from claude_mail.pipelines.progress import Progress
 from claude_mail.records import Action
@@ -97,8 +97,6 @@ class Runner:
         if step.command.run:
             outcome = program.run(step, data.text, job, self._supervisor.halt)
         else:
-            from claude_mail.pipelines import agent
-
             outcome = agent.run(step, data.text, job, self._supervisor)
             if outcome.ending is Ending.DONE:  # programs expect a last line to end
                 outcome = outcome._replace(text=outcome.text + "\n")

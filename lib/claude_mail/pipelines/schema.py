@@ -1,31 +1,30 @@
-"""A command's JSON schema. jsonschema is slow to load, so only a command that has one pays for it."""
+"""A command's JSON schema. jsonschema is slow to load, so a run imports this only when it needs it."""
 
 import json
 import re
 from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from claude_mail.errors import Problem
 from claude_mail.text import one_line
 
 
 def checked(schema: Any) -> Any:
-    import jsonschema
-
     if not isinstance(schema, dict):
         raise ValueError("a JSON schema such as {type: object}")
     try:
         _validator(schema).check_schema(schema)
-    except jsonschema.SchemaError as error:
+    except SchemaError as error:
         raise Problem(f"schema is wrong at {error.json_path}: {one_line(error.message, 200)}") from None
     return schema
 
 
 def conforming(output: str, schema: Any) -> str:
     """The output without the fence that a model puts round JSON. Raises ValueError with what is wrong."""
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
     fenced = re.fullmatch(r"(?s)```\w*\n(.*\n)```", output.strip())
     text = fenced[1] if fenced else output
     try:
@@ -44,8 +43,6 @@ def conforming(output: str, schema: Any) -> str:
 
 
 def _validator(schema: dict[str, Any]) -> Any:
-    from jsonschema import Draft202012Validator, validators
-
     known = isinstance(schema.get("$schema"), str)
     return validators.validator_for(schema, Draft202012Validator) if known else Draft202012Validator
 

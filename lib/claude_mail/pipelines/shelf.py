@@ -67,7 +67,7 @@ class Shelf:
 
     def draft(self, name: str) -> tuple[Command, dict[str, bytes]]:
         """The command as its files stand now, signed or not, and those files."""
-        from claude_mail.pipelines import source
+        from claude_mail.pipelines import source  # a run reads no YAML, so it need not load the parser
 
         with _about(name):
             self._require(name)

@@ -4,6 +4,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import psutil
+
 from claude_mail.errors import Problem
 from claude_mail.service.scheduler import Service, call, failure
 
@@ -45,8 +47,6 @@ def active(name: str) -> bool:
 
 def daemon_runs() -> bool:
     """Containers and WSL, where cron is all that is left, often do not start it."""
-    import psutil
-
     names = {process.info["name"] for process in psutil.process_iter(["name"])}
     return sys.platform == "darwin" or bool(names & {"cron", "crond", "fcron"})  # macOS starts it on demand
 

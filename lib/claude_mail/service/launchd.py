@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
+from claude_mail.errors import Problem
 from claude_mail.service.scheduler import Service, call, failure, write
 
 NAME = "launchd"
@@ -14,6 +15,10 @@ _TEMPLATE = "local.claude-mail.plist"
 _NOT_LOADED = (3, 113)
 _BUSY = (5, 37)  # for some seconds after a bootout
 _PATIENCE = 15
+_NEEDS_LOGIN = (
+    "A LaunchAgent needs you to be logged in at the Mac's own screen, and ssh is not enough: log in there or "
+    "through Screen Sharing, then install again"
+)
 _PROTECTED = ("Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
 
 
@@ -36,18 +41,30 @@ def files(job: Service) -> dict[str, str]:
 
 def install(job: Service) -> None:
     Path(errors(job.name, job.state_dir)).parent.mkdir(parents=True, exist_ok=True)
+    file = _file(job.name)
+    before = file.read_bytes() if file.exists() else None
     write(files(job))
-    _boot_out(job.name)
-    call("launchctl", "enable", _target(job.name))  # once disabled, a label stays so across boots
+    try:
+        _load(job.name)
+    except Problem as problem:
+        # Or the new job would start at the next login, after we said that it failed.
+        if before is None:
+            file.unlink()
+        else:
+            file.write_bytes(before)
+        raise Problem(f"{problem}. {_NEEDS_LOGIN}") from None
+
+
+def _load(name: str) -> None:
+    _boot_out(name)
+    call("launchctl", "enable", _target(name))  # once disabled, a label stays so across boots
     deadline = time.monotonic() + _PATIENCE
-    bootstrap = ("launchctl", "bootstrap", _domain(), str(_file(job.name)))
-    while (done := call(*bootstrap, check=False)).returncode:
+    while (done := call("launchctl", "bootstrap", _domain(), str(_file(name)), check=False)).returncode:
         if done.returncode not in _BUSY or time.monotonic() > deadline:
-            _file(job.name).unlink()  # or it would start at the next login, after we said that it failed
-            raise failure(done, "A LaunchAgent needs you to be logged in at the Mac's own screen")
+            raise failure(done)
         time.sleep(0.5)
     # Without -k, which would kill a pass. It may race with RunAtLoad, so its failure means nothing.
-    call("launchctl", "kickstart", _target(job.name), check=False)
+    call("launchctl", "kickstart", _target(name), check=False)
 
 
 def remove(name: str) -> None:

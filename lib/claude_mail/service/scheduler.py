@@ -113,9 +113,9 @@ def call(*command: str, text: str = "", check: bool = True) -> subprocess.Comple
     return done
 
 
-def failure(done: subprocess.CompletedProcess[str], cure: str = "") -> Problem:
+def failure(done: subprocess.CompletedProcess[str]) -> Problem:
     said = one_line(done.stderr or done.stdout, 300)
-    return Problem(f"`{' '.join(done.args)}` failed with {done.returncode}: {said}{cure and f'. {cure}'}")
+    return Problem(f"`{' '.join(done.args)}` failed with {done.returncode}: {said}")
 
 
 def write(files: dict[str, str]) -> None:

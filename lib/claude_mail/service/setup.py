@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
 from claude_mail import templates
-from claude_mail.config import envfile, providers, secrets, values
+from claude_mail.config import envfile, keychain, providers, secrets, values
 from claude_mail.config.places import Identity
 from claude_mail.config.servers import HOST_NAME
 from claude_mail.config.settings import ALL_NAMES, Settings, without_tag
@@ -65,7 +65,7 @@ class Setup:
         self._set({name: os.environ[name] for name in ALL_NAMES if os.environ.get(name)})
         self._set(given)
 
-    def run(self, take_over: bool, keychain: bool) -> Configured:
+    def run(self, take_over: bool, use_keychain: bool) -> Configured:
         self._need("MAIL_ADDRESS", "The bot's own address (not yours)", "--address", values.address)
         self._require_same_mailbox()
         self._find_servers()
@@ -81,7 +81,7 @@ class Setup:
                 self._confirm_taking_over(unread)
             if not self._values.get("WORKSPACE"):
                 self._ask_workspace()
-        if keychain:
+        if use_keychain:
             self._move_password_to_keychain()
         if not self._values.get("AGENT_PATH"):
             self._set({"AGENT_PATH": scheduler.shell_path()})
@@ -224,15 +224,9 @@ class Setup:
         )
 
     def _move_password_to_keychain(self) -> None:
-        import keyring
-        import keyring.errors
-
         settings = self._settings()
         if password := self._values.get("MAIL_PASSWORD"):
-            try:
-                keyring.set_password(secrets.KEYCHAIN_SERVICE, settings.address, password)
-            except keyring.errors.KeyringError as error:
-                raise Problem(f"cannot write to the keychain, so leave out --keychain: {error}") from None
+            keychain.write(settings.address, password)
             self._set({"MAIL_PASSWORD_KEYCHAIN": settings.address})
 
 
