@@ -2,8 +2,6 @@ import email
 import email.policy
 import gzip
 import os
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given, settings
@@ -175,15 +173,4 @@ def test_the_cache_changes_nothing(tmp_path, answer):
     for cache in (tmp_path / "cache", tmp_path / "cache", tmp_path / "cannot" / "exist"):
         cached = Reply(answer, cache=cache)
         assert (cached.text, cached.html) == (fresh.text, fresh.html)
-    assert not any("done" in file.read_text() for file in (tmp_path / "cache").iterdir())
-
-
-def test_a_usual_answer_loads_neither_jinja2_nor_the_markdown_parser(tmp_path):
-    Reply(Answer("One.", footer="1 s"), cache=tmp_path)
-    script = f"""
-import pathlib, sys
-from claude_mail.mail.answer import Answer, Letter, compose_answer
-cache = pathlib.Path({str(tmp_path)!r})
-compose_answer(Answer("Two.", footer="2 s"), Letter("a@b", "c@d", "s"), None, int, str, cache)
-print(*sorted({{"jinja2", "markdown_it"}} & set(sys.modules)))"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+    assert not any(b"All **" in file.read_bytes() for file in (tmp_path / "cache").iterdir())

@@ -9,7 +9,7 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from markupsafe import Markup, escape
 
@@ -32,6 +32,16 @@ class HeldItem(NamedTuple):
     folder: str
     reason: str
     details: Sequence[str] = ()
+    number: int = 0  # 0: its place in the list
+    keeps: Sequence[str] = ()  # exactly what `go always` would keep
+
+
+class Button(NamedTuple):
+    """Opens a new mail to our own address. Its subject and body are never redacted."""
+
+    label: Literal["Go", "No", "Undo", "Stop"]
+    subject: str
+    body: str
 
 
 class Answer(NamedTuple):
@@ -45,11 +55,19 @@ class Answer(NamedTuple):
     diff: bytes = b""
     footer: str = ""
     outbox: Path | None = None
+    buttons: Sequence[Button] = ()
+    used: Sequence[str] = ()  # standing grants
+    doubt: str = ""  # the sender's words that kept a go from counting
+    doubt_advice: str = ""
+    follow_ups: Sequence[tuple[str, str]] = ()  # when, and the whole prompt
+    changes_title: str = ""  # empty: "Changed files"
+    others: Sequence[str] = ()  # what changed during the run, but not by it
 
 
-def warm_up() -> None:
-    """Load what an answer may need, while there is time to spare."""
-    templates.warm_up()
+def warm_up(home: Path | None = None, cache: Path | None = None) -> None:
+    """Load and compile what `compose_answer` needs for this `home` and `cache`, while time is spare."""
+    for name in ("answer.txt.j2", "answer.html.j2"):
+        templates.warm_up(name, home, cache)
     markdown.parser()
 
 
@@ -61,7 +79,7 @@ def compose_answer(
     redact: Callable[[str], str],
     cache: Path | None = None,
 ) -> Composed:
-    """`letter` gives the addresses and the thread. `cache` is a private folder for `templates.fill`."""
+    """`letter` gives the addresses and the thread. `cache` is a private folder for compiled templates."""
 
     def write(shown: Answer) -> Letter:
         try:
@@ -116,7 +134,7 @@ def _write(
     )
 
     def part(name: str, body: str, spell: Callable[[str], str]) -> str:
-        page = templates.fill(name, home, cache, body=body, **values)
+        page = templates.render(name, home, cache, body=body, **values)
         if home and not all(spell(text) in page for text in (body, *required)):
             raise SettingsError(
                 f"{home / 'templates' / name} must show `body` and any held actions, unchanged"
