@@ -96,9 +96,17 @@ def test_a_held_action_is_shown_whole():
 def test_secrets_are_removed_everywhere(tmp_path):
     (tmp_path / "hunter2pw.txt").write_bytes(b"\xe9 HUNTER2PW")
     (tmp_path / "dump.db").write_bytes(b"\0hunter2pw")
+    (tmp_path / "wide.txt").write_text("hunter2pw", "utf-16")
     said = "is hunter2pw"
-    reply = Reply(Answer(said, (said,), (said,), changes=(said,), diff=b"+hunter2pw", outbox=tmp_path))
-    assert reply.files == {"[hidden].txt": b"\xe9 [hidden]", "changes.diff": b"+[hidden]"}
+    texts = dict.fromkeys(("doubt", "doubt_advice", "changes_title", "footer", "asked_by"), said)
+    lists = dict.fromkeys(("notes", "results", "changes", "others", "used"), (said,))
+    held = [HeldItem(said, said, said, [said], 1, [said])]
+    answer = Answer(said, held=held, code="A", follow_ups=[(said, said)], outbox=tmp_path, **texts, **lists)
+    long = Reply(answer._replace(diff=b"+hunter2pw\n" * 200))
+    assert long.files == {"[hidden].txt": b"\xe9 [hidden]", "changes.diff": b"+[hidden]\n" * 200}
+    assert "hunter2" not in Reply(Answer("hunter**2**pw")).page.text()
+    reply = Reply(answer._replace(diff=b"+hunter2pw"))
+    assert reply.text.lower().count("[hidden]") == reply.html.count("[hidden]") == 19
     assert "hunter2" not in reply.text + reply.html
     assert "Not attached: dump.db" in reply.text
 

@@ -4,7 +4,9 @@ Written out here because the email package's writer encodes long Message-IDs, wh
 decodes `=?…?=` in a subject, which lets that subject add headers.
 """
 
+import base64
 import binascii
+import mimetypes
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +17,7 @@ from urllib.parse import quote
 
 from claude_mail.config.values import ADDRESS
 from claude_mail.errors import Problem
+from claude_mail.mail.headers import Head
 from claude_mail.text import one_line, printable
 
 MAX_REFERENCES = 100  # Gmail refuses a header over 32 KB
@@ -53,7 +56,7 @@ def reply_subject(subject: str) -> str:
 
 def compose(letter: Letter) -> Composed:
     """Raises Problem for an address that is not one."""
-    message_id = f"<{os.urandom(16).hex()}@{_split(letter.sender)[1].partition('@')[2]}>"
+    message_id = _new_id(_split(letter.sender)[1])
     parent = _ids([letter.in_reply_to])[:1]
     thread = [*(earlier for earlier in _ids(letter.references) if earlier not in parent), *parent]
     fields = {
@@ -73,18 +76,44 @@ def compose(letter: Letter) -> Composed:
         if not re.fullmatch("[A-Za-z0-9-]{1,60}", name) or name.lower() in map(str.lower, fields):
             raise Problem(f"cannot add a header named {name!r}")
         fields[name] = _words(value)
-    body = _text_part("plain", letter.text)
-    if letter.html:
-        body = _multipart("alternative", [body, _text_part("html", letter.html)])
-    if letter.files:
-        body = _multipart("mixed", [body, *map(_file_part, letter.files)])
     head = "".join(_field(name, words) for name, words in fields.items() if words)
-    return Composed(message_id, (head.encode() + body).replace(b"\n", b"\r\n"))
+    return Composed(message_id, _wire(head, letter.text, letter.html, letter.files))
+
+
+def recompose(head: Head, text: str, html: str, new_id: bool) -> Composed:
+    """Another text under the headers of a mail that `compose` wrote."""
+    message_id = head.get("message-id")
+    fields = re.sub(r"(?m)^Content-.*\n(?: .*\n)*|^\n", "", head.block.decode().replace("\r\n", "\n"))
+    if new_id:
+        message_id = _new_id(message_id.strip("<>"))
+        for name, value in (("Message-ID", message_id), ("Date", formatdate(localtime=True))):
+            fields = re.sub(f"(?m)^{name}: .*", f"{name}: {value}", fields)
+    return Composed(message_id, _wire(fields, text, html, ()))
+
+
+def mailto(mailbox: str, subject: str, body: str) -> str:
+    """RFC 6068. The phrase is spelled as `quote` spells it, which is the form that redaction knows."""
+    lines = "\r\n".join(printable(body).split("\n"))
+    title = printable(" ".join(subject.split()))
+    return f"mailto:{quote(_split(mailbox)[1], safe='@')}?subject={quote(title)}&body={quote(lines)}"
 
 
 def room_for_file(free: int) -> int:
     """The largest file that fits in this many bytes of a mail, after base64 and its own headers."""
     return (free - 1200) * 57 // 78
+
+
+def _new_id(address: str) -> str:
+    return f"<{os.urandom(16).hex()}@{address.partition('@')[2]}>"
+
+
+def _wire(head: str, text: str, html: str, files: Sequence[File]) -> bytes:
+    body = _text_part("plain", text)
+    if html:
+        body = _multipart("alternative", [body, _text_part("html", html)])
+    if files:
+        body = _multipart("mixed", [body, *map(_file_part, files)])
+    return (head.encode() + body).replace(b"\n", b"\r\n")
 
 
 def _ids(values: Iterable[str]) -> list[str]:
@@ -144,14 +173,14 @@ def _text_part(subtype: str, text: str) -> bytes:
     data = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").encode(errors="replace") + b"\n"
     encoding = "7bit"
     if re.search(rb"[^\t\n -~]", data) or max(map(len, data.split(b"\n"))) > _LONG_LINE:
-        encoding, data = "quoted-printable", binascii.b2a_qp(data)
+        encoding, plain, data = "quoted-printable", data, binascii.b2a_qp(data)
+        if len(data) > 2 * len(plain) > _LONG_LINE:  # Chinese or Russian text, which this would triple
+            encoding, data = "base64", base64.encodebytes(plain.replace(b"\n", b"\r\n"))
     head = f"Content-Type: text/{subtype}; charset=utf-8\nContent-Transfer-Encoding: {encoding}\n\n"
     return head.encode() + data
 
 
 def _file_part(file: File) -> bytes:
-    import base64
-
     stem, suffix = os.path.splitext(printable(" ".join(file.name.split())) or "file")
     name = stem.encode()[:200].decode(errors="ignore") + suffix[:16]
     simple = re.fullmatch(r"[\w .,()+-]+", name, re.ASCII)
@@ -163,8 +192,6 @@ def _file_part(file: File) -> bytes:
 
 
 def _content_type(suffix: str, data: bytes) -> str:
-    import mimetypes
-
     kind = "text/plain" if suffix in _PLAIN_SUFFIXES else mimetypes.guess_type(f"file{suffix}")[0]
     if not kind or kind.startswith(("message/", "multipart/")):  # RFC 2046 forbids base64 for those
         return "application/octet-stream"

@@ -22,6 +22,16 @@ def to_html(text: str) -> str:
     return paragraphs(text)  # the same result, without the cost of importing the parser
 
 
+def with_hosts(html: str) -> str:
+    """Each link of `to_html` says where it leads, so that none reads as a button."""
+
+    def named(link: re.Match[str]) -> str:
+        start, host, label = link.groups()
+        return link[0] if label.startswith(("http://", "https://")) else f"{start}{label} ({host})</a>"
+
+    return re.sub(r'(?s)(<a href="\w+://(?:[^/?#"]*@)?([^/?#"]*)[^>]*>)(.*?)</a>', named, html)
+
+
 def paragraphs(text: str) -> str:
     """Text as it stands, with no Markdown read."""
     blocks = re.findall(r".+(?:\n.+)*", str(escape(text)))

@@ -1,7 +1,7 @@
-"""The files that go with an answer, within the server's size limit and without our secrets.
+"""The files that go with an answer, within the size limit and without our secrets.
 
 The agent writes the outbox and we read it with more rights than the agent has, so nothing there is
-followed: only a regular file with one name is read. Whatever is left out gets a note that names it.
+followed: only a regular file with one name is read. Whatever is left out gets a note with its place.
 """
 
 import os
@@ -16,7 +16,7 @@ from claude_mail.text import count, one_line
 MAX_FILES = 100
 MAX_DEPTH = 8
 _MOST_NAMED = 20
-_TOO_LARGE = "it would put this mail over the server's size limit"
+_TOO_LARGE = "it would put this mail over the size limit"
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -28,6 +28,8 @@ class Parcel:
         self._ask_free = free
         self._redact = redact
         self._left_out: list[str] = []
+        self._outbox = ""
+        self._left_in_outbox = False
 
     @cached_property
     def _room(self) -> int:
@@ -36,7 +38,8 @@ class Parcel:
     @property
     def notes(self) -> list[str]:
         more = len(self._left_out) - _MOST_NAMED
-        return self._left_out[:_MOST_NAMED] + [f"Not attached: {count(more, 'more file')}."] * (more > 0)
+        notes = self._left_out[:_MOST_NAMED] + [f"Not attached: {count(more, 'more file')}."] * (more > 0)
+        return notes + [f"The agent's files are on the machine, in {self._outbox}"] * self._left_in_outbox
 
     def fits(self, size: int) -> bool:
         return size <= self._room
@@ -44,8 +47,8 @@ class Parcel:
     def add(self, name: str, data: bytes) -> None:
         text = data.decode(errors="surrogateescape")
         clean = self._redact(text)
-        if clean != text and b"\0" in data:  # editing would only corrupt it
-            self._leave(name, "it holds one of the mailbox's secrets")
+        if b"\0" in data and (clean != text or self._holds_wide_secret(text)):  # editing would corrupt it
+            self._leave(name, "it holds a secret")
             return
         data = clean.encode(errors="surrogateescape")
         if self._admit(name, len(data)):
@@ -54,12 +57,18 @@ class Parcel:
             self.files.append(File(next(free for free in names if free not in taken), data))
             self._room += room_for_file(0) - len(data)
 
+    def _holds_wide_secret(self, text: str) -> bool:
+        """As UTF-16 spells it."""
+        narrow = text.replace("\0", "")
+        return self._redact(narrow) != narrow
+
     def drop_last(self) -> None:
         self._leave(self.files.pop().name, _TOO_LARGE)
 
     def add_outbox(self, outbox: Path) -> None:
         if os.path.lexists(outbox):
-            self._add_entry(None, str(outbox), "")
+            self._outbox = str(outbox)
+            self._add_entry(None, self._outbox, "")
 
     def _add_entry(self, parent: int | None, entry: str, name: str) -> None:
         """Each step is taken from an open folder, so that a link swapped in meanwhile leads nowhere."""
@@ -99,4 +108,5 @@ class Parcel:
         return False
 
     def _leave(self, name: str, why: str) -> None:
+        self._left_in_outbox = bool(self._outbox)  # our own files are added before it
         self._left_out.append(f"Not attached: {one_line(self._redact(name), 200) or 'the outbox'}, as {why}.")

@@ -34,12 +34,6 @@ def render(name: str, home: Path | None, cache: Path | None = None, /, **values:
 fill = render
 
 
-def warm_up(name: str, home: Path | None, cache: Path | None) -> None:
-    """Compile ahead of `render`, which reports any failure."""
-    with suppress(Exception):
-        _environment(home, cache).get_template(name)
-
-
 class _Environment(jinja2.Environment):
     def join_path(self, template: str, parent: str) -> str:
         return f"{_OURS}/{template}" if template == parent else template
