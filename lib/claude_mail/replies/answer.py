@@ -53,13 +53,19 @@ def compose_answer(
     answer = answer._replace(text=redact(answer.text), diff=diff.redacted(answer.diff, redact))
 
     for layout in _layouts(answer):
-        shown = _shown(answer, layout)
-        halves = writer.write(shown)
-        bare = compose(letter._replace(text=halves.text, html=halves.html))
-        if len(bare.raw) <= UNCLIPPED:
+        written = _write(answer, layout, letter, writer, limit)
+        if _size(written._replace(files=())) <= UNCLIPPED:
             break
+    return compose(written)
 
-    parcel = Parcel(lambda: limit() - len(bare.raw), redact)
+
+def _write(
+    answer: Answer, layout: _Layout, letter: Letter, writer: Writer, limit: Callable[[], int]
+) -> Letter:
+    shown = _shown(answer, layout)
+    halves = writer.write(shown)
+    bare = letter._replace(text=halves.text, html=halves.html)
+    parcel = Parcel(lambda: limit() - _size(bare), writer.redact)
     notes = [_attach_text(answer.text, parcel)] if layout.text else []
     if layout.results:
         parcel.add("output.txt", "\n\n".join(answer.results).encode(errors="replace"))
@@ -67,14 +73,17 @@ def compose_answer(
         parcel.add("changes.diff", answer.diff)
     if answer.outbox:
         parcel.add_outbox(answer.outbox)
-    if not (notes or parcel.notes or parcel.files):
-        return bare
-    while True:
+    while notes or parcel.notes or parcel.files:
         halves = writer.write(shown._replace(notes=(*notes, *parcel.notes, *answer.notes)))
-        composed = compose(letter._replace(text=halves.text, html=halves.html, files=parcel.files))
-        if not parcel.files or len(composed.raw) <= limit():
-            return composed
+        written = letter._replace(text=halves.text, html=halves.html, files=parcel.files)
+        if not parcel.files or _size(written) <= limit():
+            return written
         parcel.drop_last()  # the notes about files took the room that was left
+    return bare
+
+
+def _size(letter: Letter) -> int:
+    return len(compose(letter).raw)
 
 
 def _layouts(answer: Answer) -> Iterator[_Layout]:
