@@ -333,7 +333,9 @@ def test_notes_about_files_do_not_push_the_list_out_of_sight(tmp_path):
         (tmp_path / f"{number}{'é' * 120}").symlink_to("nowhere")
     answer = FULL._replace(text="word " * 5900, diff=DIFF + (b"+" + b"x" * 20 + b"\n") * 140)
     assert not Reply(answer).files
-    assert list(Reply(answer._replace(outbox=tmp_path)).files) == ["changes.diff"]
+    reply = Reply(answer._replace(outbox=tmp_path))
+    assert list(reply.files) == ["answer.md", "changes.diff"]
+    assert len(reply.raw.partition(b"Content-Disposition")[0]) < 100_000
 
 
 def test_a_mail_stays_under_20_mb_whatever_the_server_offers(tmp_path):

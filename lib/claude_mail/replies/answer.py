@@ -92,7 +92,7 @@ def _layouts(answer: Answer) -> Iterator[_Layout]:
     yield layout
     if answer.diff:
         yield (layout := layout._replace(diff=True))
-    if any("\n" in result for result in answer.results):
+    if sum(map(len, answer.results)) > EXCERPT:
         yield (layout := layout._replace(results=True))
     if len(answer.text) > EXCERPT:
         yield layout._replace(text=True)
