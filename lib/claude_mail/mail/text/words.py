@@ -8,6 +8,7 @@ import unicodedata
 from typing import NamedTuple
 
 CODE = "[A-Z][2-9][A-Z]-[A-Z][2-9][A-Z]"
+BUTTON = "[A-Z2-7]{26}"
 _NAMES = "go|no|stop|status|undo"
 _OUR_LAST_LINE = r"(?:^|resume )[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"  # the footer's session id
 _IRREVERSIBLE = ("go", "undo")
@@ -16,7 +17,10 @@ _IRREVERSIBLE = ("go", "undo")
 class Word(NamedTuple):
     name: str
     picks: tuple[int, ...] = ()  # ascending; empty means all
-    code: str = ""
+    code: str = ""  # a list's or a button's
+    always: bool = False
+    weak: bool = False  # such as "yes", which may as well answer a question
+    argument: str = ""  # the ID of `grants remove ID`
 
 
 def recognise(text: str, subject: str = "", sender: str = "") -> Word | None:
