@@ -119,6 +119,12 @@ FAULTS = {
     "certificate": (setting(TLS_CA_FILE=None), "imap", "TLS_CA_FILE"),
     "smtp down": (lambda m, w: w.smtp.stop(), "smtp", "SMTP_HOST"),
     "smtp login": (setting(SMTP_PASSWORD="incorrect"), "smtp", "SMTP_PASSWORD"),
+    "envelope": (lambda m, w: setattr(w.smtp, "refuse", "553 not yours"), "smtp", "MAIL_FROM"),
+    "rails": (
+        lambda m, w: w.env_file.with_name("rails.md").write_bytes(b"caf\xe9"),
+        "files",
+        "rails.md is not",
+    ),
     "dns down": (lambda m, w: w.dns.stop(), "dns", "DNS_SERVER"),
     "no claude": (setting(CLAUDE_BIN="./missing"), "claude", "CLAUDE_BIN"),
     "not claude": (setting(CLAUDE_BIN="/usr/bin/false"), "claude", "CLAUDE_BIN"),

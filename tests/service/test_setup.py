@@ -12,6 +12,7 @@ from claude_mail.config import envfile
 from claude_mail.demo.world import COMMAND, World
 from claude_mail.service import setup
 from support import stand_in
+from support.rig import write
 from support.schedulers import Machine
 from support.waiting import until
 
@@ -144,6 +145,7 @@ def test_unread_mail_needs_consent(machine, world):
     [
         (["--set", "SMTP_PASSWORD=wrong"], 1, "SMTP server"),
         (["--set", "MAIL_USER=nobody"], 1, "IMAP server"),
+        (["--provider", "microsoft", "--set", "MAIL_USER=nobody"], 1, "Forwarding and IMAP"),
         (["--owner", World.bot], 1, "its own address"),
         (["--set", "SMTP_PASS=x"], 2, "'SMTP_PASS' is not a setting (did you mean SMTP_PASSWORD?)"),
         (["--set", "IMAP_HSOT=x"], 2, "did you mean IMAP_HOST"),
@@ -254,3 +256,54 @@ def test_each_identity_has_its_own_workspace(machine, world):
     assert by_flags(machine, "--identity", "work").returncode == 0
     stored = envfile.read(world.home / ".config/claude-mail/identities/work/.env")
     assert stored["WORKSPACE"] == str(world.home / "claude-mail-workspace-work")
+
+
+THEIRS = {"docs": {"command": "docs-server", "env": {"TOKEN": "t"}}, "db": {"url": "http://127.0.0.1/db"}}
+
+
+def an_engineers_home(world):
+    for file in ("api/.git/HEAD", "api/pyproject.toml", "web/ui/package.json", "web/node_modules/Cargo.toml"):
+        write(world.home / "code" / file)
+    write(world.home / "code" / ".mcp.json", '{"mcpServers": {"cloned": {"command": "x"}}}')
+    everywhere = {"docs": THEIRS["docs"], "mail": {"command": "claude-mail", "args": ["mcp"]}}
+    projects = {str(world.home / "code"): {"mcpServers": {"db": THEIRS["db"]}}}
+    write(world.home / ".claude.json", json.dumps({"mcpServers": everywhere, "projects": projects}))
+    return world.env_file.with_name("mcp.json")
+
+
+def test_it_offers_what_it_finds_and_asks_once(machine, world):
+    copies = an_engineers_home(world)
+    child = wizard(machine, ["--workspace", "code", "--no-welcome"])
+    screen = converse(
+        child,
+        ("Python, JavaScript projects", "n"),
+        ("MCP servers docs, db.", "dcs"),
+        ("did you mean docs", "docs"),
+        ("40 MB", "--watch"),
+    )
+    assert child.exitstatus == 0, screen
+    assert (world.settings().sandbox_hosts, world.settings().desk("").checkout) == ((), "thread")
+    assert json.loads(copies.read_text()) == {"mcpServers": {"docs": THEIRS["docs"]}}
+    assert copies.stat().st_mode & 0o777 == 0o600
+    assert "answers at once" in screen.rpartition("now runs")[2]
+    assert "as it was" in converse(wizard(machine, ["--no-welcome"]))
+
+
+def test_with_no_terminal_only_flags_open_anything(machine, world):
+    copies = an_engineers_home(world)
+    by_flags(machine, "--workspace", "code", "--set", "CHECKOUT=shared")
+    assert (world.settings().sandbox_hosts, copies.exists()) == ((), False)
+    machine.run("setup", "--registries", "--copy-mcp", "--set", "SANDBOX_HOSTS=git.example")
+    hosts = "git.example pypi.org files.pythonhosted.org registry.npmjs.org registry.yarnpkg.com"
+    assert (world.settings().sandbox_hosts, world.settings().desk("").checkout) == (
+        tuple(hosts.split()),
+        "shared",
+    )
+    assert json.loads(copies.read_text()) == {"mcpServers": THEIRS}
+
+
+def test_an_install_in_use_keeps_its_shared_tree(machine, world):
+    machine.run("setup", "--no-welcome")
+    write(world.workspace / ".git" / "HEAD")
+    machine.run("setup", "--no-welcome")
+    assert "CHECKOUT" not in envfile.read(world.env_file)

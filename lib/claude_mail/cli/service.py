@@ -7,17 +7,18 @@ from pathlib import Path
 from claude_mail.cli.dialogue import Terminal
 from claude_mail.cli.output import Result, paint, progress, table, wrap
 from claude_mail.cli.parser import advice, identity_of, load_settings
-from claude_mail.config import providers, values
+from claude_mail.config import mcpfile, providers, values
 from claude_mail.config.settings import ALL_NAMES, Settings, name_hint
 from claude_mail.errors import UsageError
 from claude_mail.logs import log
-from claude_mail.service import doctor, install, setup
+from claude_mail.service import doctor, install, setup, welcome
 from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
 from claude_mail.service.owner import owner_only
 from claude_mail.service.scheduler import describe
 from claude_mail.text import count
 
 _COLOURS = {OK: "green", NOTE: "yellow", FAIL: "red"}
+_SHORT_JOBS = dict.fromkeys(("y", "yes", "t", "tick"), "ticks") | {"w": "watch", "n": "no"}
 _SETUP_FLAGS = {
     "--address": ("MAIL_ADDRESS", "the bot's own mailbox"),
     "--owner": ("ALLOWED_SENDERS", "who may give orders, the owner first"),
@@ -37,6 +38,8 @@ def add_setup(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting")
     parser.add_argument("--take-over", action="store_true", help="use a mailbox that holds unread mail")
     either = argparse.BooleanOptionalAction
+    parser.add_argument("--registries", action=either, help="open the package registries (default: ask)")
+    parser.add_argument("--copy-mcp", action=either, help="copy your MCP servers to mcp.json (default: ask)")
     parser.add_argument("--welcome", action=either, help="mail the owner a welcome (default: once)")
     parser.add_argument("--install", action=either, help="install the scheduled job (default: ask)")
     _add_job_options(parser)
@@ -46,7 +49,8 @@ def run_setup(args: argparse.Namespace) -> Result:
     owner_only("setup", identity_of(args))
     terminal = Terminal(wanted=not args.json)
     given = _given(args, terminal)
-    settings, changed = setup.Setup(identity_of(args), given, terminal).run(args.take_over, args.keychain)
+    wishes = setup.Wishes(args.take_over, args.keychain, args.registries, args.copy_mcp)
+    settings, changed, servers = setup.Setup(identity_of(args), given, terminal).run(wishes)
     file = settings.identity.env_file
     terminal.say(f"Wrote {', '.join(changed)} to {file}." if changed else f"Kept {file} as it was.")
     if terminal.present and "SECRET_PHRASE" in changed:
@@ -54,12 +58,13 @@ def run_setup(args: argparse.Namespace) -> Result:
     welcomed = False
     if args.welcome is not False:
         with progress(f"Mailing {settings.owner}"):
-            welcomed = setup.welcome(settings, again=bool(args.welcome))
+            welcomed = welcome.send(settings, again=bool(args.welcome))
     lines = [f"{settings.address} is set up, in {file}."]
     lines += [f"A welcome is on its way to {settings.owner}: reply to it with a request."] if welcomed else []
+    lines += [f"Copied to {settings.home / mcpfile.FILE_NAME}: {', '.join(servers)}."] if servers else []
     installed = None
-    if _wants_job(args, settings, terminal):
-        installed = _install(args, settings)
+    if (job := _wanted_job(args, settings, terminal)) != "no":
+        installed = _install(args, settings, watch=job == "watch")
         lines.append(installed.text)
     elif not install.holding(settings.identity):
         lines.append("Mail is answered once you run `claude-mail install`, or `claude-mail poll` by hand.")
@@ -72,6 +77,7 @@ def run_setup(args: argparse.Namespace) -> Result:
         "address": settings.address,
         "owner": settings.owner,
         "changed": changed,
+        "mcp_servers": servers,
     }
     data |= {"welcomed": welcomed, "installed": installed and installed.data, "findings": faults}
     return Result(data, text)
@@ -99,13 +105,24 @@ def _given(args: argparse.Namespace, terminal: Terminal) -> dict[str, str]:
     return given
 
 
-def _wants_job(args: argparse.Namespace, settings: Settings, terminal: Terminal) -> bool:
-    if args.install is not None:
-        return bool(args.install)
-    if args.watch or args.scheduler:
-        return True
-    question = f"Install the job that looks for mail every {settings.poll_interval} s?"
-    return terminal.present and not install.holding(settings.identity) and terminal.confirm(question, True)
+def _wanted_job(args: argparse.Namespace, settings: Settings, terminal: Terminal) -> str:
+    """One of ticks, watch and no."""
+    if args.install is False:
+        return "no"
+    if args.install or args.watch or args.scheduler:
+        return "watch" if args.watch else "ticks"
+    if not terminal.present or install.holding(settings.identity):
+        return "no"
+    question = (
+        f"Install the job? With ticks, a first mail waits up to {settings.poll_interval} s (POLL_INTERVAL). "
+        "With --watch, a process stays up and answers at once, for about 40 MB. Type ticks, watch or no"
+    )
+    return terminal.ask(question, "--install", _job, "ticks")
+
+
+def _job(answer: str) -> str:
+    word = answer.lower().lstrip("-")
+    return values.choice("the answer", _SHORT_JOBS.get(word, word), ("ticks", "watch", "no"))
 
 
 def _add_job_options(parser: argparse.ArgumentParser) -> None:
@@ -121,7 +138,7 @@ def add_install(parser: argparse.ArgumentParser) -> None:
 def run_install(args: argparse.Namespace) -> Result:
     if not args.print:
         owner_only("install", identity_of(args))
-        return _install(args, load_settings(args))
+        return _install(args, load_settings(args), args.watch)
     settings, scheduler = load_settings(args), install.choose(args.scheduler)
     files = scheduler.files(describe(settings, args.watch))
     if warning := install.shell_warning(settings):
@@ -131,9 +148,9 @@ def run_install(args: argparse.Namespace) -> Result:
     return Result({"scheduler": scheduler.NAME, "files": files}, "\n".join(texts).rstrip())
 
 
-def _install(args: argparse.Namespace, settings: Settings) -> Result:
+def _install(args: argparse.Namespace, settings: Settings, watch: bool) -> Result:
     with progress("Installing the job"):
-        done = install.install(settings, install.choose(args.scheduler), args.watch)
+        done = install.install(settings, install.choose(args.scheduler), watch)
     when = "and answers at once" if done.watch else f"every {done.interval} s"
     lines = [f"{done.scheduler} now runs {done.name} {when}.", *(f"  {place}" for place in done.files)]
     return Result(done, _prose([*lines, *(f"{note}." for note in done.notes)], args))

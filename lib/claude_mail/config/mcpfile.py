@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from claude_mail.config import atomic
 from claude_mail.config.envfile import optional_text
 from claude_mail.config.values import hint
 from claude_mail.errors import SettingsError
@@ -28,6 +29,12 @@ def servers(file: Path) -> Servers:
         if fault := fault_of(server):
             raise SettingsError(f"{file}: the server {name!r} {fault}")
     return found
+
+
+def add(file: Path, more: Servers) -> None:
+    """With mode 0600, since a server's `env` and `headers` hold tokens. A link stays a link."""
+    whole = _document(file) | {KEY: servers(file) | more}
+    atomic.write(file.resolve(), f"{json.dumps(whole, indent=2)}\n".encode(), durable=True)
 
 
 def fault_of(server: object) -> str:

@@ -6,9 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from claude_mail.agents import claude
-from claude_mail.config import envfile, values
+from claude_mail.config import envfile, mcpfile, values
 from claude_mail.config import settings as loader
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
@@ -18,8 +19,7 @@ from claude_mail.journal import lock, outgoing
 from claude_mail.journal.db import Journal
 from claude_mail.logs import log
 from claude_mail.mail.imap import Imap
-from claude_mail.mail.smtp import Smtp
-from claude_mail.service import cron, install, keys, latest, launchd
+from claude_mail.service import cron, install, keys, latest, launchd, trials
 from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
 from claude_mail.service.scheduler import name_of
 from claude_mail.text import count, duration
@@ -100,11 +100,26 @@ def _files(settings: Settings) -> Iterator[Finding]:
     for name, folder in (("WORKSPACE", settings.workspace), ("STATE_DIR", settings.state_dir)):
         if not values.usable_folder(folder):
             found.append(Finding("files", FAIL, f"cannot write in {folder}", f"choose another {name}"))
+    found += _unreadable(settings)
     yield from found or [Finding("files", OK, "settings and state are private; the workspace is writable")]
 
 
+def _unreadable(settings: Settings) -> Iterator[Finding]:
+    """Of the files that only a run reads, so that loading the settings did not."""
+    prose = [
+        settings.home / "rails.md",
+        *(desk.folder / "persona.md" for desk in settings.desks if desk.folder),
+    ]
+    readers: dict[Path, Callable[[Path], object]] = dict.fromkeys(prose, envfile.optional_text)
+    for file, read in (readers | {settings.home / mcpfile.FILE_NAME: mcpfile.servers}).items():
+        try:
+            read(file)
+        except SettingsError as error:
+            yield Finding("files", FAIL, str(error))
+
+
 def _imap(settings: Settings) -> Iterator[Finding]:
-    with Imap(settings.imap) as imap:
+    with trials.switches_named(settings, settings.imap), Imap(settings.imap) as imap:
         try:
             imap.open(settings.folder, readonly=True)
         except SettingsError as error:
@@ -119,9 +134,12 @@ def _imap(settings: Settings) -> Iterator[Finding]:
 
 def _smtp(settings: Settings) -> Iterator[Finding]:
     for server in settings.smtp:
-        with Smtp([server]) as smtp:
-            smtp.connect()
-        yield Finding("smtp", OK, f"logged in to {server.host}; nothing was sent")
+        if put_off := trials.envelope(settings, server):
+            yield Finding("smtp", NOTE, put_off, "answers are kept and tried again, so this may pass")
+        else:
+            yield Finding(
+                "smtp", OK, f"logged in to {server.host}, which takes our envelope; nothing was sent"
+            )
 
 
 def _dns(settings: Settings) -> Iterator[Finding]:

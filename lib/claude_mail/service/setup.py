@@ -1,18 +1,14 @@
 """From an address to a proven settings file. Nothing is written until both logins have worked."""
 
-import hashlib
 import os
 import re
-import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from secrets import choice
 from typing import NamedTuple, Protocol
-from urllib.parse import quote
 
-from claude_mail import templates
-from claude_mail.config import envfile, keychain, providers, secrets, values
+from claude_mail.config import envfile, keychain, mcpfile, providers, secrets, values
 from claude_mail.config.places import Identity
 from claude_mail.config.servers import HOST_NAME
 from claude_mail.config.settings import ALL_NAMES, Settings, without_tag
@@ -20,11 +16,9 @@ from claude_mail.errors import LoginRefused, Problem, SettingsError
 from claude_mail.gate.resolver import DnsOutage, Resolver
 from claude_mail.journal import requests
 from claude_mail.journal.db import Journal
-from claude_mail.mail import compose
 from claude_mail.mail.imap import Imap
-from claude_mail.mail.smtp import Smtp
-from claude_mail.replies import markdown
-from claude_mail.service import envwriter, scheduler
+from claude_mail.mail.smtp import MailRefused
+from claude_mail.service import envwriter, scheduler, survey, trials
 from claude_mail.text import count
 
 _PASSWORD_TRIES = 3
@@ -48,9 +42,19 @@ class Dialogue(Protocol):
     def confirm(self, question: str, default: bool) -> bool: ...
 
 
+class Wishes(NamedTuple):
+    """What flags have said. None leaves it to a question."""
+
+    take_over: bool
+    keychain: bool
+    registries: bool | None
+    copy_mcp: bool | None
+
+
 class Configured(NamedTuple):
     settings: Settings
     changed: list[str]  # names, never values
+    mcp_servers: list[str]  # those that were copied
 
 
 class Setup:
@@ -65,7 +69,7 @@ class Setup:
         self._set({name: os.environ[name] for name in ALL_NAMES if os.environ.get(name)})
         self._set(given)
 
-    def run(self, take_over: bool, use_keychain: bool) -> Configured:
+    def run(self, wishes: Wishes) -> Configured:
         self._need("MAIL_ADDRESS", "The bot's own address (not yours)", "--address", values.address)
         self._require_same_mailbox()
         self._find_servers()
@@ -76,25 +80,31 @@ class Setup:
             self._ask_login()
         self._settings().require_locks()
         unread = self._prove_logins()
-        if not self._has_been_used():
-            if unread and not take_over:
-                self._confirm_taking_over(unread)
-            if not self._values.get("WORKSPACE"):
-                self._ask_workspace()
-        if use_keychain:
+        first = not self._has_been_used()
+        if first and unread and not wishes.take_over:
+            self._confirm_taking_over(unread)
+        if first and not self._values.get("WORKSPACE"):
+            self._ask_workspace()
+        if first or self._values.get("WORKSPACE") != self._stored.get("WORKSPACE"):
+            self._choose_checkout()
+        self._offer_registries(wishes.registries)
+        servers = self._offer_mcp_servers(wishes.copy_mcp)
+        if wishes.keychain:
             self._move_password_to_keychain()
         if not self._values.get("AGENT_PATH"):
             self._set({"AGENT_PATH": scheduler.shell_path()})
-        return self._save()
+        return self._save(servers)
 
-    def _save(self) -> Configured:
+    def _save(self, servers: mcpfile.Servers) -> Configured:
         settings = self._settings()
         Path(_folder(str(settings.workspace))).mkdir(parents=True, exist_ok=True)
         names = [n for n in self._values | self._stored if self._values.get(n) != self._stored.get(n)]
         with Journal(settings) as journal:
             envwriter.update(self._identity.env_file, {name: self._values.get(name) for name in names})
+            if servers:
+                mcpfile.add(settings.home / mcpfile.FILE_NAME, servers)
             journal.remember("set up", True)
-        return Configured(settings, names)
+        return Configured(settings, names, list(servers))
 
     def _has_been_used(self) -> bool:
         with Journal(self._settings(), create=False) as journal:
@@ -184,12 +194,16 @@ class Setup:
             settings = self._settings()
             server = settings.imap
             try:
-                with self._dialogue.doing(f"Logging in to {server}"), Imap(server) as imap:
+                with (
+                    self._dialogue.doing(f"Logging in to {server}"),
+                    trials.switches_named(settings, server),
+                    Imap(server) as imap,
+                ):
                     imap.open(settings.folder, readonly=True)
                     unread = len(imap.unseen())
                 server = settings.smtp[0]
-                with self._dialogue.doing(f"Logging in to {server}"), Smtp([server]) as smtp:
-                    smtp.connect()
+                with self._dialogue.doing(f"Logging in to {server}"):
+                    trials.envelope(settings, server)
             except LoginRefused as refusal:
                 refusals += 1
                 typed = self._dialogue.present and server.secret.source == "MAIL_PASSWORD"
@@ -197,6 +211,8 @@ class Setup:
                     raise
                 self._dialogue.say(str(refusal))
                 self._ask_login()
+            except MailRefused:
+                raise
             except Problem as problem:  # a wrong name or port can also show as a wrong certificate
                 if server.prefix not in self._typed or str(server) not in str(problem):
                     raise
@@ -223,6 +239,46 @@ class Setup:
             {"WORKSPACE": self._dialogue.ask("The agent's working folder", "--workspace", _folder, usual)}
         )
 
+    def _choose_checkout(self) -> None:
+        if not self._values.get("CHECKOUT") and survey.holds_repositories(self._settings().workspace):
+            self._set({"CHECKOUT": "thread"})
+            self._dialogue.say(
+                "Each thread will work in a clone of its own (CHECKOUT=thread), not in your tree."
+            )
+
+    def _offer_registries(self, wanted: bool | None) -> None:
+        """Asked once: a no leaves SANDBOX_HOSTS in the file, empty."""
+        if not (
+            wanted or (wanted is None and self._dialogue.present and "SANDBOX_HOSTS" not in self._values)
+        ):
+            return
+        settings = self._settings()
+        if found := survey.languages(settings.workspace):
+            hosts = [host for language in found for host in language.hosts.split()]
+            question = (
+                f"The workspace has {', '.join(language.name for language in found)} projects. Sandboxed "
+                f"commands could install packages with no go if they may reach {', '.join(hosts)}; they "
+                "could also send data there. Open these registries?"
+            )
+            opened = hosts if wanted or self._dialogue.confirm(question, default=True) else []
+            self._set({"SANDBOX_HOSTS": ",".join(dict.fromkeys([*settings.sandbox_hosts, *opened]))})
+
+    def _offer_mcp_servers(self, wanted: bool | None) -> mcpfile.Servers:
+        settings = self._settings()
+        file = settings.home / mcpfile.FILE_NAME
+        if not (wanted or (wanted is None and self._dialogue.present and not file.exists())):
+            return {}
+        known = mcpfile.servers(file)
+        found = {name: server for name, server in survey.mcp_servers(settings).items() if name not in known}
+        if wanted or not found:
+            return found
+        question = (
+            f"Your Claude Code has the MCP servers {', '.join(found)}. A copied one starts with every run, "
+            "outside the sandbox, and each call waits for a go. Copy them (yes, no, or some names)?"
+        )
+        chosen = self._dialogue.ask(question, "--copy-mcp", lambda text: _some_of(found, text), "no")
+        return {name: found[name] for name in chosen.splitlines()}
+
     def _move_password_to_keychain(self) -> None:
         settings = self._settings()
         if password := self._values.get("MAIL_PASSWORD"):
@@ -244,35 +300,14 @@ def by_mx(hosts: list[str]) -> providers.Provider:
     return providers.OTHER
 
 
-def welcome(settings: Settings, again: bool) -> bool:
-    """Mail the owner something to reply to, once for each owner and phrase. Returns whether it went now."""
-    mark = hashlib.sha256(f"{settings.owner} {settings.phrase}".encode()).hexdigest()[:8]
-    tag = f"[ok:{settings.phrase}]"
-    mailto = f"mailto:{quote(settings.from_address, '@')}?subject={quote(f'{tag} ', '')}"
-    with Journal(settings) as journal:
-        if journal.fact("welcomed") == mark and not again:
-            return False
-        text = templates.render(
-            "welcome.txt.j2",
-            settings.home,
-            machine=socket.gethostname(),
-            address=settings.from_address,
-            phrase=settings.phrase,
-            mailto=mailto,
-            workspace=settings.workspace,
-        )
-        letter = compose.Letter(
-            settings.mail_from,
-            (settings.owner,),
-            f"Your first request {tag}",
-            text,
-            markdown.paragraphs(text).replace(mailto, f'<a href="{mailto}">Start a new request</a>'),
-            automatic="auto-generated",  # a vacation reply to it would carry the phrase
-        )
-        with Smtp(settings.smtp) as smtp:
-            smtp.send(settings.from_address, [settings.owner], compose.compose(letter).raw)
-        journal.remember("welcomed", mark)
-    return True
+def _some_of(names: Collection[str], answer: str) -> str:
+    """One on each line."""
+    if answer.lower() in ("y", "yes", "all"):
+        return "\n".join(names)
+    chosen = [] if answer.lower() in ("n", "no", "none") else answer.replace(",", " ").split()
+    if unknown := [name for name in chosen if name not in names]:
+        raise Problem(f"{unknown[0]!r} is not one of them{values.hint(unknown[0], list(names))}")
+    return "\n".join(chosen)
 
 
 def _server(text: str) -> str:
