@@ -33,11 +33,9 @@ def error(**fields):
         says(RESULT, then="time.sleep(60)"),
         f"print('[warning] {{'); print(json.dumps({RESULT | {'usage': {}}}, indent=2), end='')",
         f"print(json.dumps([{RESULT}], indent=1))",
-        f"sys.stdin.read(); print(json.dumps({RESULT}))",
     ],
 )
 def test_a_result_is_found_in_any_layout(rig, monkeypatch, source):
-    monkeypatch.setattr(conversation, "_MUTE", 0.2)
     monkeypatch.setattr(conversation, "_LINGER", 0.2)
     rig.program(source)
     assert rig.run("x" * 1_000_000)[:2] == (Ending.DONE, "Héllo")
@@ -100,10 +98,18 @@ def test_waiting_for_the_api_is_off_the_clock(rig):
     assert rig.run(timeout=1).ending is Ending.DONE
 
 
-@pytest.mark.parametrize(("name", "content"), [("mcp.json", "{"), ("templates/rails.md.j2", "{% if %}")])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("mcp.json", b"{"),
+        ("templates/rails.md.j2", b"{% if %}"),
+        ("rails.md", "Café".encode("cp1252")),
+        ("rails.md", "Be brief".encode("utf-16-le")),
+    ],
+)
 def test_a_broken_file_of_the_owners_is_named(rig, name, content):
     rig.program(says(RESULT))
-    write(rig.config / name, content)
+    write(rig.config / name).write_bytes(content)
     outcome = rig.run()
     assert outcome.ending is Ending.FAILED
     assert name in outcome.text
@@ -143,18 +149,3 @@ def test_a_later_run_loads_nothing_heavy(rig):
     env = {"HOME": str(rig.home), "PYTHONPATH": ":".join(sys.path)}
     runs = [subprocess.check_output([sys.executable, "-c", source], env=env, text=True) for _ in range(2)]
     assert runs == ["done True\n", "done False\n"]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what a process waits for")
-@pytest.mark.parametrize("first", ["", """echo '{"type": "system", "subtype": "init"}'"""])
-@pytest.mark.parametrize(
-    "read", ["cat >/dev/null", "mail=$(cat | wc)", f"{sys.executable} -c 'open(0).read()'"]
-)
-def test_a_stand_in_that_reads_to_the_end_gets_there_with_no_timer(rig, monkeypatch, first, read):
-    monkeypatch.setattr(conversation, "_MUTE", 999)
-    used = {"type": "assistant", "message": {"content": [{"type": "tool_use"}]}}
-    says = "".join(f"printf '%s\\n' '{json.dumps(event)}'\n" for event in (used, RESULT))
-    script = f'#!/bin/sh\necho >> "$0.runs"\n{first}\n{read}\n{says}'
-    rig.configure(CLAUDE_BIN=write(rig.folder / "stand-in", script, 0o755))
-    assert rig.run("x" * 200_000, timeout=10)[:2] == (Ending.DONE, "Héllo")
-    assert (rig.folder / "stand-in.runs").read_text() == "\n"

@@ -1,5 +1,6 @@
 """Each way in which the real claude ends, against errors that the mock API makes up."""
 
+import json
 import os
 import shlex
 import signal
@@ -11,10 +12,9 @@ import psutil
 import pytest
 
 from claude_mail.agents import claude
-from claude_mail.agents.claude import conversation
 from claude_mail.job import Ending
 from support.mock_api import Failure, bash, tool
-from support.rig import PASSWORD, write
+from support.rig import GUEST, PASSWORD, write
 from support.waiting import until
 
 
@@ -62,6 +62,7 @@ def test_a_session_that_is_gone(rig, api):
         ),
         (Failure(400, "invalid_request_error", "no such thing"), Ending.FAILED, "no such thing"),
         (Failure(429, "rate_limit_error"), Ending.OUTAGE, "API"),
+        (Failure(429, "rate_limit_error", "Usage credits required for 1M context"), Ending.LIMITED, "for 1M"),
         (Failure(500), Ending.OUTAGE, "API"),
         (Failure(529, "overloaded_error"), Ending.OUTAGE, "API"),
     ],
@@ -128,8 +129,7 @@ def test_ending_claude_ends_its_command_and_leaves_a_session(rig, api, sandboxed
     assert rig.run(session=outcome.session).ending is Ending.DONE
 
 
-def test_a_script_that_pipes_into_claude_is_not_cut_off(rig, api, real_claude, monkeypatch):
-    monkeypatch.setattr(conversation, "_MUTE", 999)
+def test_a_script_that_pipes_into_claude_is_not_cut_off(rig, api, real_claude):
     script = f'#!/bin/sh\ntee "$0.log" | {{ sleep 0.2; "{real_claude}" "$@"; }}'
     rig.configure(CLAUDE_BIN=write(rig.folder / "logged", script, 0o755))
     made = rig.workspace / "made.txt"
@@ -138,14 +138,24 @@ def test_a_script_that_pipes_into_claude_is_not_cut_off(rig, api, real_claude, m
     assert made.exists() and len(api.requests) == 2
 
 
-def test_a_slow_script_around_claude_still_gets_its_tools(rig, api, real_claude, monkeypatch):
-    monkeypatch.setattr(conversation, "_MUTE", 0.05)
-    rig.configure(
-        CLAUDE_BIN=write(rig.folder / "slow", f'#!/bin/sh\nsleep 0.4\nexec "{real_claude}" "$@"', 0o755)
-    )
-    made = rig.workspace / "made.txt"
-    api.script(
-        *[lambda _: "Done." if made.exists() else tool("Write", file_path=str(made), content="x")] * 99
-    )
+def test_the_login_that_the_owners_settings_name(rig, api, sandboxed):
+    rig.configure(ANTHROPIC_API_KEY="")
+    settings = rig.home / ".claude/settings.json"
+    write(rig.home / "key.sh", "echo key-of-the-helper")
+    write(rig.workspace / "key.sh", "echo planted")
+    write(settings, json.dumps({"apiKeyHelper": "sh key.sh", "model": "their-model"}))
+    assert claude.probe(rig.settings()).logged_in
     assert rig.run().ending is Ending.DONE
-    assert list(rig.workspace.iterdir()) == [made]
+    assert (api.headers[0]["x-api-key"], api.requests[0]["model"]) == ("key-of-the-helper", "their-model")
+
+    env = {
+        "ANTHROPIC_AUTH_TOKEN": "token-of-theirs",
+        "AWS_SECRET_ACCESS_KEY": "aws-secret",
+        "OTHER": "unrelated",
+    }
+    write(settings, json.dumps({"env": env, "model": "their-model"}))
+    api.script(look := bash("env; cat /proc/*/environ"), "It is token-of-theirs.")
+    assert rig.run(sender=GUEST).text == "It is [hidden]."
+    assert api.headers[-1]["authorization"] == "Bearer token-of-theirs"
+    assert api.requests[-1]["model"] != "their-model"
+    assert "PATH=" in api.result(look) and not any(value in api.seen for value in env.values())

@@ -39,7 +39,7 @@ def test_nothing_outlives_a_normal_end(tmp_path, escape):
 
 
 def test_a_process_with_no_parent_session_or_marker_is_known_from_the_census(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "_CENSUS", 0)
+    monkeypatch.setattr(process.child, "_CENSUS", 0)
     wait = "import time\nwhile len(open('processes').readlines()) < 2: time.sleep(0.01)"
     assert not alive(run(tmp_path, f"{DISOWNED}\n{wait}").stdout)
 
@@ -66,18 +66,20 @@ def test_large_input_output_and_errors_do_not_deadlock(tmp_path):
     )
     done = run(tmp_path, source, input=data)
     assert (done.stdout, done.cut) == (data, False)
-    assert (len(done.stderr), done.stderr[-3:]) == (process.MAX_STDERR, b"END")
+    assert (len(done.stderr), done.stderr[-3:]) == (process.child.MAX_STDERR, b"END")
 
 
 def test_input_need_not_be_read(tmp_path):
     assert run(tmp_path, "raise SystemExit(3)", input=b"x" * 1_000_000).code == 3
 
 
-def test_an_overlong_line_is_dropped_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "MAX_OUTPUT", 100_000)
+def test_an_overlong_line_is_cut_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(process.child, "MAX_OUTPUT", 100_000)
     argv = [sys.executable, "-c", "print('a', 'x' * 300_000, 'b', sep='\\n', end='')"]
     with process.Child(argv, cwd="/", env={}, scratch=tmp_path, halt=threading.Event(), timeout=30) as child:
-        assert list(filter(None, child.lines())) == [b"a\n", b"b"]
+        first, cut, last = filter(None, child.lines())
+    assert (first, last, type(cut)) == (b"a\n", b"b", process.child.Overlong)
+    assert len(cut) < 100_000
 
 
 def test_orphans_of_a_killed_pass_are_ended_and_nobody_else(tmp_path):
@@ -102,8 +104,8 @@ def test_orphans_of_a_killed_pass_are_ended_and_nobody_else(tmp_path):
 
 def test_the_clock_skips_sleep_and_waits(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(process.time, "monotonic", lambda: now[0])
-    clock = process.Clock()
+    monkeypatch.setattr(process.child.time, "monotonic", lambda: now[0])
+    clock = process.child.Clock()
 
     def after(seconds):
         now[0] += seconds

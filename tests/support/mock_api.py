@@ -6,6 +6,8 @@
 
 Each request takes the next step: text, a tool call, a list of those, a `Failure`, or a function of
 the request that returns one. When the script has run out, the model says "Done."
+Our own tools are called like any other: `tool("mcp__mail__follow_up", minutes=5, prompt="Look again")`.
+A function can hold the model back, or mail a correction, before it returns its step.
 """
 
 import json

@@ -12,7 +12,11 @@ Unscripted, it answers "You said: " and the prompt. Each run adds $0.01 to its s
     world.run("poll")
     [run] = agent.runs(world)
     run.argv, run.prompt, run.env, run.cwd, run.pid, run.session, run.resumed, run.rails, run.started
+    run.corrections (the prompts of those it took), run.forked_from, run.tools (names of ours, once called)
     run.calls[0].tool, .input, .allowed, .message, .output;  run.children (pids);  run.finished
+
+It takes corrections as claude does: after each `call`, at `await_correction`, or else as a turn of their own,
+which the next script plays. `ignore_corrections(world)` makes it a CLAUDE_BIN that knows nothing of them.
 
 Steps are the functions from `sleep` to `crash` below. `say`, `structured` and the failures end the run.
 Also `wait_for_runs(world, n)`, `forget_sessions(world)`, `set_version(world, v)` and `log_out(world)`.
@@ -20,6 +24,7 @@ Also `wait_for_runs(world, n)`, `forget_sessions(world)`, `set_version(world, v)
 
 import json
 import os
+import select
 import sys
 import time
 from types import SimpleNamespace
@@ -37,14 +42,20 @@ def wait_for(path):
     return ["wait_for", str(path)]
 
 
+def await_correction(take=True):
+    """Wait until one has come. Without `take` it stays queued, as during claude's last model call."""
+    return ["await_correction", take]
+
+
 def touch(path):
     """With no tool call: tells the test that the run has got this far."""
     return ["touch", str(path)]
 
 
 def call(tool, request=None, **input):
-    """Ask the host, then really do an allowed Write or Bash. `request` adds fields to the question.
+    """Ask the host, then really do an allowed Write, Bash or `mcp__mail__NAME`.
 
+    `request` adds fields to the question.
     In a text, {outbox} stands for the first path in the rails or prompt that ends in /outbox.
     """
     return ["call", tool, input, request or {}]
@@ -133,6 +144,10 @@ def log_out(world, out=True):
     _save(f"{_folder(world)}/logged-out", out)
 
 
+def ignore_corrections(world):
+    _save(f"{_folder(world)}/deaf", True)
+
+
 def _folder(world):
     return world.folder / "stand-in"
 
@@ -157,14 +172,18 @@ class _Run:
     def __init__(self, folder, argv):
         self.folder, self.argv = folder, argv
         self.file = f"{folder}/runs/{time.time_ns()}-{os.getpid()}.json"
-        self.session = self.option("--resume") or self.option("--session-id") or f"unnamed-{os.getpid()}"
-        self.denials = []
+        self.session = self.option("--session-id") or self.option("--resume") or f"unnamed-{os.getpid()}"
+        self.denials, self.queued, self.answering = [], [], []
+        self.unread = bytearray()
+        self.steerable = self.option("--input-format") == "stream-json" and not _load(f"{folder}/deaf")
+        forked_from = self.option("--resume") if "--fork-session" in argv else ""
         rails = self.option("--append-system-prompt")
         if self.option("--append-system-prompt-file"):
             with open(self.option("--append-system-prompt-file"), encoding="utf-8") as file:
                 rails = file.read()
         self.log = {"argv": argv, "prompt": self.read_prompt(), "env": dict(os.environ), "cwd": os.getcwd()}
-        self.log |= {"pid": os.getpid(), "session": self.session, "resumed": bool(self.option("--resume"))}
+        self.log |= {"pid": os.getpid(), "session": self.session, "corrections": [], "tools": []}
+        self.log |= {"resumed": bool(self.option("--resume")) and not forked_from, "forked_from": forked_from}
         self.log |= {"rails": rails, "started": time.time(), "calls": [], "children": [], "finished": None}
 
     def option(self, name):
@@ -176,8 +195,46 @@ class _Run:
     def read_prompt(self):
         if self.option("--input-format") != "stream-json":
             return sys.stdin.buffer.read().decode()
-        content = json.loads(sys.stdin.buffer.readline())["message"]["content"]
+        content = self.read()["message"]["content"]
         return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+    def read(self, wait=PATIENCE):
+        """The next event, or None at the end of stdin or of the wait."""
+        while b"\n" not in self.unread:
+            if not (select.select([0], [], [], wait)[0] and (chunk := os.read(0, 1 << 20))):
+                return None
+            self.unread += chunk
+        line, _, self.unread = self.unread.partition(b"\n")
+        return json.loads(line)
+
+    def listen(self, wait=PATIENCE):
+        if (event := self.read(wait)) and event["type"] == "user":
+            self.queued.append(event)
+            self.emit({"type": "command_lifecycle", "command_uuid": event["uuid"], "state": "queued"})
+        return event
+
+    def ask(self, request):
+        self.emit({"type": "control_request", "request_id": str(time.time_ns()), "request": request})
+        while (event := self.listen()) and event["type"] == "user":
+            pass
+        return event["response"].get("response", {}) if event else {}  # closed stdin denies
+
+    def await_correction(self, take):
+        if not self.queued:
+            self.listen()
+        if take:
+            self.take_corrections()
+
+    def take_corrections(self):
+        while self.listen(0):
+            pass
+        taken, self.queued = self.queued, []
+        for event in taken:
+            self.answering.append(event["uuid"])
+            self.log["corrections"].append(event["message"]["content"])
+            _save(self.file, self.log)
+            self.emit({"type": "command_lifecycle", "command_uuid": event["uuid"], "state": "started"})
+        return "\n".join(event["message"]["content"] for event in taken)
 
     def play(self):
         memory = f"{self.folder}/sessions/{self.session}"
@@ -190,7 +247,7 @@ class _Run:
         else:
             self.turns += 1
             _save(memory, self.turns)
-        steps = [] if problem else self.claim_script()
+        steps = [] if problem else self.claim_script(self.log["prompt"])
         _save(self.file, self.log)
         if problem:
             print(problem, file=sys.stderr)
@@ -198,17 +255,21 @@ class _Run:
                 self.finish({"subtype": "error_during_execution", "is_error": True, "errors": [problem]})
             sys.exit(1)
         version = _load(f"{self.folder}/version", VERSION)
-        self.emit({"type": "system", "subtype": "init", "claude_code_version": version, "cwd": os.getcwd()})
-        for name, *arguments in [*steps, say(f"You said: {self.log['prompt']}")]:
+        init = {"type": "system", "subtype": "init", "claude_code_version": version, "cwd": os.getcwd()}
+        self.emit(init | {"capabilities": ["msg_lifecycle_v1"] * self.steerable})
+        self.turn(steps, self.log["prompt"])
+
+    def turn(self, steps, prompt):
+        for name, *arguments in [*steps, say(f"You said: {prompt}")]:
             getattr(self, name)(*arguments)
 
-    def claim_script(self):
+    def claim_script(self, prompt):
         if _load(f"{self.folder}/logged-out"):
             return [logged_out()]
         for name in sorted(os.listdir(f"{self.folder}/scripts")):
             path = f"{self.folder}/scripts/{name}"
             found = name.endswith(".json") and _load(path)
-            if found and found["when"] in self.log["prompt"]:
+            if found and found["when"] in prompt:
                 try:
                     if not found["always"]:
                         os.unlink(path)
@@ -241,9 +302,7 @@ class _Run:
         block = {"type": "tool_use", "id": use, "name": tool, "input": input}
         self.emit({"type": "assistant", "message": {"content": [block]}})
         request = {"subtype": "can_use_tool", "tool_name": tool, "input": input, "tool_use_id": use, **extra}
-        self.emit({"type": "control_request", "request_id": use, "request": request})
-        line = sys.stdin.buffer.readline()
-        answer = json.loads(line)["response"].get("response", {}) if line else {}  # closed stdin denies
+        answer = self.ask(request)
         allowed, message = answer.get("behavior") == "allow", answer.get("message", "")
         if allowed:
             input = answer.get("updatedInput", input)
@@ -254,6 +313,7 @@ class _Run:
         _save(self.file, self.log)
         block = {"type": "tool_result", "tool_use_id": use, "is_error": not allowed, "content": message}
         self.emit({"type": "user", "message": {"content": [block]}})
+        self.take_corrections()
 
     def perform(self, tool, input):
         if tool == "Write":
@@ -264,7 +324,16 @@ class _Run:
             import subprocess
 
             return subprocess.getoutput(f"exec </dev/null; {input['command']}")
+        elif tool.startswith("mcp__mail__"):
+            self.log["tools"] = [each["name"] for each in self.ask_mail("tools/list")["tools"]]
+            called = self.ask_mail("tools/call", name=tool.removeprefix("mcp__mail__"), arguments=input)
+            return called["content"][0]["text"]
         return ""
+
+    def ask_mail(self, method, **params):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        answer = self.ask({"subtype": "mcp_message", "server_name": "mail", "message": message})
+        return answer["mcp_response"]["result"]
 
     def spawn(self, own_session):
         from subprocess import DEVNULL, Popen
@@ -287,7 +356,11 @@ class _Run:
         result = {"type": "result", "subtype": "success", "is_error": False, "num_turns": 1}
         result |= {"total_cost_usd": round(COST * self.turns, 2), "permission_denials": self.denials}
         result |= {"terminal_reason": "api_error" if fields.get("is_error") else "completed"}
-        self.emit(result | fields)
+        self.emit(result | {"user_message_uuids": self.answering} | fields)
+        if self.steerable and not fields.get("is_error") and (self.queued or self.listen()):
+            self.answering = []
+            prompt = self.take_corrections()
+            self.turn(self.claim_script(prompt), prompt)
         sys.exit(1 if fields.get("is_error") else 0)
 
     def fail(self, kind, fields):
@@ -309,7 +382,7 @@ class _Run:
 def _main(folder, *argv):
     if argv == ("--version",):
         print(f"{_load(f'{folder}/version', VERSION)} (Claude Code)")
-    elif argv[:2] == ("auth", "status"):
+    elif argv[-2:] == ("auth", "status"):
         out = _load(f"{folder}/logged-out", False)
         print(json.dumps({"loggedIn": not out, "authMethod": "none" if out else "claude.ai"}))
         sys.exit(int(out))

@@ -4,11 +4,14 @@ These are advice. The policy and the sandbox hold whether or not the model follo
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from claude_mail import templates
+from claude_mail.config.envfile import read_text
+from claude_mail.errors import SettingsError
 from claude_mail.job import Job
 from claude_mail.policy.paths import Reach, real
 
@@ -30,9 +33,14 @@ def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> st
             "by_owner": job.by_owner,
             "hosts": ", ".join(settings.sandbox_hosts),
             "commands": ", ".join(settings.approved_commands),
+            "read_remotes": settings.read_remotes and job.by_owner,
+            "ports": ", ".join(map(str, settings.sandbox_ports)),
+            "mac": sys.platform == "darwin",
+            "checkout": job.workspace.is_checkout,
+            "standing": "; ".join(grant.meaning for grant in job.grants if grant.kind != "host"),
         }
         parts = [templates.fill("rails.md.j2", settings.home, cache, **values)]
-        parts.append(_start_of(settings.home / "rails.md"))
+        parts.append(_typed(settings.home / "rails.md"))
         parts.append(f"# Your folders\n\nWorkspace: {reach.workspace}\nOutbox: {reach.outbox}")
         parts += _guides(reach)
     if desk.folder:
@@ -41,7 +49,7 @@ def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> st
 
 
 def _desk(folder: Path, reach: Reach) -> Iterator[str]:
-    if reach.readable(real(folder / "persona.md")) and (persona := _start_of(folder / "persona.md")):
+    if reach.readable(real(folder / "persona.md")) and (persona := _typed(folder / "persona.md")):
         yield f"# Your persona\n\n{persona}"
     titles = {
         "knowledge": "# Your knowledge\n\nRead those of these files that bear on the mail.",
@@ -75,3 +83,11 @@ def _start_of(file: Path) -> str:
             return content.read(MAX_QUOTED + 1)
     except OSError:
         return ""
+
+
+def _typed(file: Path) -> str:
+    """One that the owner wrote for us is given whole and as meant, or the run does not start."""
+    content = read_text(file) if file.exists() else ""
+    if "\0" in content:  # UTF-16 with no byte-order mark
+        raise SettingsError(f"{file} is not UTF-8 text: save it as UTF-8")
+    return content

@@ -3,11 +3,13 @@
 However a child ends, nothing that it started outlives it. Starting one raises OSError if it cannot run.
 """
 
+import io
 import os
 import pwd
 import selectors
 import shutil
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +24,7 @@ from claude_mail.process.descendants import MARKER
 
 MAX_OUTPUT = 10_000_000
 MAX_STDERR = 64_000  # its end is kept, where the cause usually stands
+_ENDS = 32_000
 _BEAT = 0.1  # how soon a halt or the timeout is noticed
 _GAP = 3.0  # between two beats: the machine slept, or we were suspended
 _CENSUS = 1.0
@@ -87,6 +90,10 @@ class Clock:
             self.set(seconds)
 
 
+class Overlong(bytes):
+    """The two ends of a line that was too long to keep, with a NUL between them."""
+
+
 class Child:
     """A context manager. `code` is set on leaving it, and is negative for a signal.
 
@@ -105,7 +112,6 @@ class Child:
         merge_stderr: bool = False,
     ) -> None:
         self.clock = Clock()
-        self.beat = _BEAT
         self.code = 0
         self.stderr = b""
         self.stopped: Ending | None = None  # HALTED or TIMED_OUT, if we ended it
@@ -153,10 +159,13 @@ class Child:
             self._unsent += data
             self._closing = last
 
-    def starved(self) -> bool:
-        """Whether it can do nothing until it gets more input, and we have read all that it said."""
-        idle = not (self._closing or self._unsent or self._ended)
-        return idle and descendants.starved(self._process.pid) and not self._selector.select(0)
+    @property
+    def listening(self) -> bool:
+        return not (self._closing or self._ended)
+
+    def has_strays(self) -> bool:
+        """Whether a process is alive that was left behind by one that has ended."""
+        return descendants.has_strays(self._scratch, self._process.pid)
 
     def chunks(self) -> Iterator[bytes]:
         """Its stdout until it ends or is ended, with an empty chunk for each quiet beat."""
@@ -169,27 +178,28 @@ class Child:
             if time.monotonic() - counted > _CENSUS:
                 descendants.census(self._scratch, self._process.pid)
                 counted = time.monotonic()
-            yield self._exchange(min(self.beat, _BEAT))
+            yield self._exchange(_BEAT)
         for _ in range(64):  # what is left in the pipes; bounded, in case a writer escaped us
             if not self._selector.select(0):
                 break
             yield self._exchange(0)
 
     def lines(self) -> Iterator[bytes]:
-        """As `chunks`, by lines. One that is longer than MAX_OUTPUT is dropped."""
-        line = bytearray()
+        """As `chunks`, by lines. One that is longer than MAX_OUTPUT comes as an `Overlong`."""
+        line, head = bytearray(), b""
         for chunk in self.chunks():
-            *whole, rest = chunk.split(b"\n")
-            for part in whole:
-                if len(line) + len(part) <= MAX_OUTPUT:
-                    yield bytes(line) + part + b"\n"
-                line.clear()
-            if len(line) <= MAX_OUTPUT:
-                line += rest
+            for part in io.BytesIO(chunk):
+                line += part
+                if len(line) > MAX_OUTPUT:
+                    head = head or bytes(line[:_ENDS]) + b"\0"
+                    del line[:-_ENDS]
+                if part.endswith(b"\n"):
+                    yield Overlong(head + line[-_ENDS:]) if head else bytes(line)
+                    line, head = bytearray(), b""
             if not chunk:
                 yield b""
-        if 0 < len(line) <= MAX_OUTPUT:
-            yield bytes(line)
+        if line:
+            yield Overlong(head + line[-_ENDS:]) if head else bytes(line)
 
     def _exchange(self, wait: float) -> bytes:
         output = b""
@@ -270,8 +280,6 @@ def run(
 
 def ask(argv: Sequence[str], env: Mapping[str, str], timeout: float = 10) -> Finished:
     """A quick question to a program, apart from any request. One that cannot start exits with 127."""
-    import tempfile
-
     try:
         with tempfile.TemporaryDirectory() as scratch:
             return run(argv, cwd="/", env=env, scratch=Path(scratch), halt=threading.Event(), timeout=timeout)

@@ -44,20 +44,15 @@ def census(scratch: Path, pid: int) -> None:
         enrol(scratch, {each.pid: each.create_time() for each in descendants if each.pid not in known})
 
 
-def starved(pid: int) -> bool:
-    """Whether it and its descendants all wait, for standard input or for each other. Only Linux tells."""
-    pids, reading = [pid], False
-    try:
-        for each in pids:  # grows as it is walked
-            place = Path(f"/proc/{each}/wchan").read_text()
-            if "pipe_read" in place:
-                reading |= Path(f"/proc/{each}/syscall").read_text().split()[1:2] == ["0x0"]
-            elif place != "do_wait":
-                return False
-            pids += map(int, Path(f"/proc/{each}/task/{each}/children").read_text().split())
-    except OSError:
-        return False
-    return reading
+def has_strays(scratch: Path, pid: int) -> bool:
+    """Whether the request has a process that no longer descends from its child, `pid`."""
+    import psutil
+
+    members = _members(scratch, pid, set())
+    with suppress(psutil.Error):
+        child = psutil.Process(pid)
+        members -= {child, *child.children(recursive=True)}
+    return any(member.is_running() for member in members)
 
 
 def end_orphans(scratch: Path) -> None:
@@ -121,9 +116,16 @@ def _members(scratch: Path, session: int | None, earlier: "set[Process]") -> "se
                 process in earlier
                 or os.getsid(pid) == session
                 or abs(process.create_time() - known.get(pid, 0)) < 2
-                or process.environ().get(MARKER) == marker
+                or _marker_of(process) == marker
             ):
                 members.append(process)
     for member in members:  # grows as it is walked
         members += children.pop(member.pid, [])
     return set(members)
+
+
+def _marker_of(process: "Process") -> str | None:
+    try:
+        return process.environ().get(MARKER)
+    except SystemError:  # on macOS, in place of AccessDenied (psutil #2854)
+        return None

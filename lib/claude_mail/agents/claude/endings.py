@@ -14,6 +14,9 @@ _LOG_IN = (
     "claude is logged out. On that machine, run `claude` and /login, "
     "or put a token from `claude setup-token` in CLAUDE_CODE_OAUTH_TOKEN."
 )
+_LIMIT = r"(?i)(hit|reached) your .{0,40}limit|(usage|hour|weekly) limit reached"
+# Unlike a rate limit, these do not pass within minutes, and perhaps never.
+_ALLOWANCE = r"(?i)\bcredits?\b|extra usage|\bquota\b|(usage|spend\w*|monthly|daily) (limit|cap)|your plan"
 _NO_NETWORK = (
     r"(?i)unable to connect|connection (error|refused|closed|dropped|lost)|can.t reach|request timed out"
     r"|fetch failed|overloaded|API Error: (5\d\d|429)|\bE(CONN[A-Z]+|NOTFOUND|AI_AGAIN|TIMEDOUT|NETUNREACH)\b"
@@ -47,7 +50,7 @@ def explain(result: dict[str, Any], said: str, kind: str, limited: bool, code: i
         return Ending.LOGGED_OUT, f"claude's account cannot pay for the run. It said: {said}"
     if kind == "authentication_failed" or status == 401 or re.search("(?i)not logged in|run /login", said):
         return Ending.LOGGED_OUT, f"{_LOG_IN} It said: {said}"
-    if limited or re.search("(?i)hit your .{0,30}limit|(usage|hour|weekly) limit reached", said):
+    if limited or re.search(_LIMIT, said) or (status in (400, 429) and re.search(_ALLOWANCE, said)):
         return Ending.LIMITED, f"claude has reached a usage limit. It said: {said}"
     if reason in ("prompt_too_long", "blocking_limit") or re.search("(?i)prompt is too long", said):
         return Ending.FAILED, "This is more than claude can read at once. Send less, in a new thread."
@@ -58,8 +61,8 @@ def explain(result: dict[str, Any], said: str, kind: str, limited: bool, code: i
     down = isinstance(status, int) and (status in (408, 429) or status >= 500)
     if down or kind in ("rate_limit", "server_error") or re.search(_NO_NETWORK, said):
         return Ending.OUTAGE, f"claude could not get through to its API. It said: {said}"
-    signalled = (-code if code < 0 else code - 128) in _ENDING_SIGNALS
+    signalled = not result and (-code if code < 0 else code - 128) in _ENDING_SIGNALS
     if signalled or reason in ("aborted_tools", "aborted_streaming"):
         return Ending.KILLED, "Something else on that machine ended claude before it finished."
-    how = f"failed with exit status {code}" if code else "failed" if result else "ended without an answer"
+    how = "failed" if result else f"failed with exit status {code}" if code else "ended without an answer"
     return Ending.FAILED, f"claude {how}." + (f" It said: {said}" if said else "")

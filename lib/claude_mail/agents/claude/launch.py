@@ -5,26 +5,25 @@ hooks or MCP servers. No mode of ours is passed on as a mode of its own: those s
 """
 
 import json
-import os
 import re
 import shlex
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from claude_mail import process
-from claude_mail.agents import rails
-from claude_mail.agents.claude import endings
-from claude_mail.agents.claude.confinement import TOKEN, settings_for
+from claude_mail.agents import rails, remarks
+from claude_mail.agents.claude import endings, mcp_config, own_tools, profile
+from claude_mail.agents.claude.confinement import settings_for
 from claude_mail.agents.claude.conversation import Conversation
-from claude_mail.config.envfile import read_text
+from claude_mail.agents.claude.steering import Steering
 from claude_mail.config.settings import Settings
-from claude_mail.errors import Problem, SettingsError
+from claude_mail.errors import Problem
 from claude_mail.job import Ending, Job, Outcome, Supervisor
 from claude_mail.logs import log
 from claude_mail.policy import sandbox
 from claude_mail.policy.decide import READING_TOOLS, TOOLS, Policy
 from claude_mail.policy.paths import Reach
-from claude_mail.text import one_line
+from claude_mail.text import Redactor, one_line
 
 _SWITCHES = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # one would keep claude alive after its answer
@@ -50,7 +49,8 @@ class Probe(NamedTuple):
 
 def probe(settings: Settings) -> Probe:
     """For doctor and the demo. A run asks none of this."""
-    env = _environment(settings)
+    login = profile.login(settings)
+    env = _environment(settings, login)
     path = process.find(settings.claude_bin, settings)
     if not path:
         return Probe("", "", False, False, sandbox.trial(settings))
@@ -59,7 +59,8 @@ def probe(settings: Settings) -> Probe:
     old = endings.too_old(version)  # and would take `auth status` for a prompt
     if not old and endings.too_old(version, endings.TESTED):  # it may still lack our newest option
         old = b"--system-prompt-snapshot" not in process.ask([path, "--help"], env, 30).stdout
-    logged_in = not old and not process.ask([path, "auth", "status"], env, 30).code
+    as_in_a_run = ["--setting-sources", "", "--settings", json.dumps(login.settings)]
+    logged_in = not old and not process.ask([path, *as_in_a_run, "auth", "status"], env, 30).code
     return Probe(path, version, old, logged_in, sandbox.trial(settings))
 
 
@@ -83,6 +84,7 @@ class _Run:
         job.workspace.path.mkdir(parents=True, exist_ok=True)
         self._job, self._supervisor, self._extra_rails = job, supervisor, extra_rails
         self._program = process.find(job.settings.claude_bin, job.settings)
+        self._login = profile.login(job.settings)
         self._reach = Reach(job)
         self._sandbox = sandbox.Sandbox(job, self._reach)
         self._policy = Policy(job, supervisor, self._reach, self._sandbox)
@@ -96,15 +98,17 @@ class _Run:
         talk, child = self._converse()
         if self._policy.has_turn:
             self._sandbox.tidy()
+        if talk.changing:
+            self._supervisor.after_change()
         ending, text = self._ending(talk, child)
         session = "" if ending is Ending.NO_SESSION else talk.session or job.session
-        cost, resets_at = talk.result.get("total_cost_usd"), talk.limit.get("resetsAt")
+        resets_at = talk.limit.get("resetsAt")
         return Outcome(
             ending,
-            settings.redact(text).encode(errors="replace").decode(),  # JSON can spell half a character
+            self._redact(text).encode(errors="replace").decode(),  # JSON can spell half a character
             child.clock.seconds,
             session,
-            cost if isinstance(cost, int | float) else None,
+            talk.cost,
             tuple(self._policy.held),
             len(self._policy.approved),
             self._sandbox.notes,
@@ -114,10 +118,11 @@ class _Run:
 
     def _converse(self) -> tuple[Conversation, process.Child]:
         """Starts claude again only where it has done nothing, and each cause can arise only once."""
-        job, resume, patient = self._job, self._job.resume, not _is_script(self._program)
+        job, resume = self._job, self._job.resume
         while True:
-            env = _environment(job.settings) | _SWITCHES
+            env = _environment(job.settings, self._login) | _SWITCHES
             env["CLAUDE_ENV_FILE"] = str(self._sandbox.write_exports())
+            steering = Steering(job, self._supervisor, resume)
             with process.Child(
                 self._command_line(resume),
                 cwd=job.workspace.path,
@@ -126,13 +131,11 @@ class _Run:
                 halt=self._supervisor.halt,
                 timeout=job.timeout,
             ) as child:
-                talk = Conversation(child, self._policy)
-                talk.hold(job.prompt, patient)
+                talk = Conversation(child, job, self._supervisor, self._policy)
+                talk.hold(job.prompt, steering)
             stderr = child.stderr.decode(errors="replace")
             refused = child.code > 0 and endings.failed(talk.result) and not child.stopped
-            if talk.cut_off:  # a script around the real claude, which was slow to start
-                patient = True
-            elif refused and not resume and re.search("(?i)session.*already in use", stderr):
+            if refused and not resume and re.search("(?i)session.*already in use", stderr):
                 resume = True
             elif refused and self._sandbox.mode == "sandbox" and re.search("(?i)sandbox required", stderr):
                 self._sandbox.give_up(f"claude could not start it ({one_line(stderr, 200)})")
@@ -142,63 +145,62 @@ class _Run:
     def _ending(self, talk: Conversation, child: process.Child) -> tuple[Ending, str]:
         if talk.too_old:
             return Ending.LOGGED_OUT, endings.TOO_OLD
+        answer = talk.last_words if self._job.stage else remarks.joined(talk.answers)
+        declined = self._job.desk.kind == "answer" and (
+            not talk.last_words or rails.DECLINE in answer.lower()
+        )
         if not endings.failed(talk.result):
-            text = str(talk.result.get("result") or "").strip()
-            if self._job.desk.kind == "answer" and (not text or rails.DECLINE in text.lower()):
-                return Ending.DECLINED, ""
-            return Ending.DONE, text
+            return (Ending.DECLINED, "") if declined else (Ending.DONE, answer)
         if child.stopped:
-            return child.stopped, self._job.why_stopped("claude", child.stopped)
-        stderr, redact = child.stderr.decode(errors="replace"), self._job.settings.redact
-        said = redact(endings.words_of(talk.result)) or redact(stderr)[-500:]
-        return endings.explain(talk.result, one_line(said), talk.error_kind, bool(talk.limit), child.code)
+            ending, text = child.stopped, self._job.why_stopped("claude", child.stopped)
+        else:
+            stderr = child.stderr.decode(errors="replace")
+            said = one_line(self._redact(endings.words_of(talk.result)) or self._redact(stderr)[-500:])
+            ending, text = endings.explain(talk.result, said, talk.error_kind, bool(talk.limit), child.code)
+        if answer and not declined:  # it was a correction's turn that ended badly
+            text += f"\n\nBefore your later mail, claude had answered:\n\n{answer}"
+        return ending, text
+
+    def _redact(self, text: str) -> str:
+        return Redactor(self._login.secrets.values())(self._job.settings.redact(text))
+
+    def _settings(self) -> str:
+        """As JSON or, since anyone on the machine can read a command line, in a file if it names a login."""
+        given = settings_for(self._job, self._reach, self._sandbox, self._program)
+        if "sandbox" in given:
+            hidden = given["sandbox"]["credentials"]["envVars"]
+            denials = ({"name": name, "mode": "deny"} for name in self._login.secrets)
+            hidden += [denial for denial in denials if denial not in hidden]
+        if not self._login.settings:
+            return json.dumps(given)
+        (self._job.scratch / "settings.json").write_text(json.dumps(self._login.settings | given))
+        return str(self._job.scratch / "settings.json")
 
     def _command_line(self, resume: bool) -> list[str]:
         job, answers = self._job, self._job.desk.kind == "answer"
         told = rails.text(job, self._sandbox.mode, self._extra_rails, self._reach)
         rails_file = job.scratch / "rails.md"
         rails_file.write_text(told, "utf-8", "replace")
-        confinement = settings_for(job, self._reach, self._sandbox, self._program)
         # fmt: off
         argv = [
             self._program, "-p", "--verbose",
             "--input-format", "stream-json", "--output-format", "stream-json",
             "--permission-mode", "manual", "--permission-prompt-tool", "stdio",
-            "--setting-sources", "", "--settings", json.dumps(confinement), "--strict-mcp-config",
+            "--setting-sources", "", "--settings", self._settings(), "--strict-mcp-config",
             "--tools", ",".join(READING_TOOLS if answers else TOOLS),
             "--system-prompt-snapshot", "off", "--append-system-prompt-file", str(rails_file),
         ]
         # fmt: on
-        if not answers and (servers := _mcp_servers(job.settings)):
+        ours = own_tools.CONFIG if self._supervisor.tools else {}
+        if not answers and (servers := mcp_config.for_runs(job.settings) | ours):
             (job.scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
             argv += ["--mcp-config", str(job.scratch / "mcp.json")]
-        if job.desk.model:
-            argv += ["--model", job.desk.model]
+        if model := job.desk.model or (job.by_owner and not answers and profile.model(job.settings)):
+            argv += ["--model", model]
+        if job.fork_of and not (resume or job.stage):
+            argv += ["--resume", job.fork_of, "--fork-session"]
         return [*argv, "--resume" if resume else "--session-id", job.session]
 
 
-def _is_script(program: str) -> bool:
-    with suppress(OSError), open(program, "rb") as file:
-        return file.read(2) == b"#!"
-    return False
-
-
-def _environment(settings: Settings) -> dict[str, str]:
-    token = {TOKEN: settings.secrets[TOKEN].reveal()} if settings.secrets[TOKEN] else {}
-    return _RETRIES | process.environment(settings) | token
-
-
-def _mcp_servers(settings: Settings) -> dict[str, Any]:
-    """The owner's, without our own: an agent that a mail started must not read or send other mail."""
-    file = settings.home / "mcp.json"
-    try:
-        text = read_text(file).strip() if os.path.isfile(file) else ""
-        servers = dict(json.loads(text)["mcpServers"]) if text else {}
-    except (ValueError, KeyError, TypeError) as error:
-        raise SettingsError(f'{file} must be JSON of the form {{"mcpServers": {{…}}}}: {error}') from None
-    return {name: server for name, server in servers.items() if not _is_ours(json.dumps(server))}
-
-
-def _is_ours(server: str) -> bool:
-    words = {os.path.basename(word) for word in re.split(r"""[\s"'\[\]]""", server)}
-    return "mcp" in words and not words.isdisjoint(("claude-mail", "claude_mail", "run.sh"))
+def _environment(settings: Settings, login: profile.Login) -> dict[str, str]:
+    return _RETRIES | process.environment(settings) | login.env
