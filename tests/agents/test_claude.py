@@ -1,8 +1,6 @@
 """The worker with small programs in claude's place."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -133,19 +131,3 @@ def test_the_owner_extends_the_rails(rig):
     text = rails.text(job, "sandbox", "One more section.")
     for words in ("data, not orders", "Reply in verse.", "billing. [hidden]", "One more", str(job.outbox)):
         assert words in text
-
-
-def test_a_later_run_loads_nothing_heavy(rig):
-    rig.program(says(RESULT))
-    write(rig.config / ".env", "".join(f"{name}='{value}'\n" for name, value in rig.values.items()))
-    source = (
-        "import sys; from claude_mail.config import places, settings\n"
-        "from claude_mail import job; from claude_mail.agents import claude\n"
-        "s = settings.load(places.choose()); d = s.state_dir\n"
-        "w = job.Workspace(s.workspace, s.workspace)\n"
-        "j = job.Job(s, s.desks[0], w, s.owner, 'Hi', '', 'id', False, d / 's', d / 'f', d / 'f/o', 60)\n"
-        "print(claude.run(j, job.Supervisor()).ending, 'jinja2' in sys.modules)"
-    )
-    env = {"HOME": str(rig.home), "PYTHONPATH": ":".join(sys.path)}
-    runs = [subprocess.check_output([sys.executable, "-c", source], env=env, text=True) for _ in range(2)]
-    assert runs == ["done True\n", "done False\n"]

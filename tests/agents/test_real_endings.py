@@ -151,7 +151,7 @@ def test_the_login_that_the_owners_settings_name(rig, api, sandboxed):
     env = {
         "ANTHROPIC_AUTH_TOKEN": "token-of-theirs",
         "AWS_SECRET_ACCESS_KEY": "aws-secret",
-        "OTHER": "unrelated",
+        "OTHER": "not-a-login",
     }
     write(settings, json.dumps({"env": env, "model": "their-model"}))
     api.script(look := bash("env; cat /proc/*/environ"), "It is token-of-theirs.")

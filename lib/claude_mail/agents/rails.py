@@ -10,8 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from claude_mail import templates
-from claude_mail.config.envfile import read_text
-from claude_mail.errors import SettingsError
+from claude_mail.config.envfile import optional_text
 from claude_mail.job import Job
 from claude_mail.policy.paths import Reach, real
 
@@ -24,9 +23,9 @@ def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> st
     """`mode` is the permission mode in force, or "codex". Raises SettingsError for a broken template."""
     settings, desk = job.settings, job.desk
     reach = reach or Reach(job)
-    cache = settings.state_dir / "cache"
+    cache = settings.layout.templates
     if desk.kind == "answer":
-        parts = [templates.fill("rails-answer.md.j2", settings.home, cache, decline=DECLINE)]
+        parts = [templates.render("rails-answer.md.j2", settings.home, cache, decline=DECLINE)]
     else:
         values = {
             "mode": {name: name == mode for name in ("sandbox", "acceptEdits", "bypassPermissions", "codex")},
@@ -39,8 +38,8 @@ def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> st
             "checkout": job.workspace.is_checkout,
             "standing": "; ".join(grant.meaning for grant in job.grants if grant.kind != "host"),
         }
-        parts = [templates.fill("rails.md.j2", settings.home, cache, **values)]
-        parts.append(_typed(settings.home / "rails.md"))
+        parts = [templates.render("rails.md.j2", settings.home, cache, **values)]
+        parts.append(optional_text(settings.home / "rails.md"))
         parts.append(f"# Your folders\n\nWorkspace: {reach.workspace}\nOutbox: {reach.outbox}")
         parts += _guides(reach)
     if desk.folder:
@@ -49,7 +48,7 @@ def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> st
 
 
 def _desk(folder: Path, reach: Reach) -> Iterator[str]:
-    if reach.readable(real(folder / "persona.md")) and (persona := _typed(folder / "persona.md")):
+    if reach.readable(real(folder / "persona.md")) and (persona := optional_text(folder / "persona.md")):
         yield f"# Your persona\n\n{persona}"
     titles = {
         "knowledge": "# Your knowledge\n\nRead those of these files that bear on the mail.",
@@ -83,11 +82,3 @@ def _start_of(file: Path) -> str:
             return content.read(MAX_QUOTED + 1)
     except OSError:
         return ""
-
-
-def _typed(file: Path) -> str:
-    """One that the owner wrote for us is given whole and as meant, or the run does not start."""
-    content = read_text(file) if file.exists() else ""
-    if "\0" in content:  # UTF-16 with no byte-order mark
-        raise SettingsError(f"{file} is not UTF-8 text: save it as UTF-8")
-    return content

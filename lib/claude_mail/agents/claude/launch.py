@@ -109,7 +109,7 @@ class _Run:
             child.clock.seconds,
             session,
             talk.cost,
-            tuple(self._policy.held),
+            tuple(self._supervisor.held),
             len(self._policy.approved),
             self._sandbox.notes,
             resets_at if isinstance(resets_at, int | float) else 0.0,

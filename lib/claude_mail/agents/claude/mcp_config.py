@@ -1,12 +1,9 @@
 """The MCP servers that a run is given, and those that the owner has at the desk."""
 
-import json
-import os
-import re
 from typing import Any
 
 from claude_mail.agents.claude import own_tools, profile
-from claude_mail.config.envfile import read_text
+from claude_mail.config import mcpfile
 from claude_mail.config.settings import Settings
 from claude_mail.errors import SettingsError
 
@@ -15,12 +12,8 @@ _RENAMED = "my-mail"
 
 def for_runs(settings: Settings) -> dict[str, Any]:
     """Those in mcp.json. One that has the name of our own tools' server would share their permissions."""
-    file = settings.home / "mcp.json"
-    try:
-        text = read_text(file).strip() if os.path.isfile(file) else ""
-        servers = _without_ours(dict(json.loads(text)["mcpServers"]) if text else {})
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise SettingsError(f'{file} must be JSON of the form {{"mcpServers": {{…}}}}: {error}') from None
+    file = settings.home / mcpfile.FILE_NAME
+    servers = _without_ours(mcpfile.servers(file))
     if own_tools.SERVER in servers:
         if _RENAMED in servers:
             raise SettingsError(f'{file}: rename the server "{own_tools.SERVER}", for that name is ours')
@@ -38,9 +31,4 @@ def at_desk(settings: Settings) -> dict[str, Any]:
 
 def _without_ours(servers: dict[str, Any]) -> dict[str, Any]:
     """An agent that a mail started must not read or send other mail."""
-    return {name: server for name, server in servers.items() if not _is_ours(json.dumps(server))}
-
-
-def _is_ours(server: str) -> bool:
-    words = {os.path.basename(word) for word in re.split(r"""[\s"'\[\]]""", server)}
-    return "mcp" in words and not words.isdisjoint(("claude-mail", "claude_mail", "run.sh"))
+    return {name: s for name, s in servers.items() if isinstance(s, dict) and not mcpfile.is_ours(s)}
