@@ -31,9 +31,6 @@ def render(name: str, home: Path | None, cache: Path | None = None, /, **values:
         raise SettingsError(f"{file}{line}: {cause}: fix or remove the template") from None
 
 
-fill = render
-
-
 class _Environment(jinja2.Environment):
     def join_path(self, template: str, parent: str) -> str:
         return f"{_OURS}/{template}" if template == parent else template
