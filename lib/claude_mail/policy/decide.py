@@ -3,11 +3,11 @@
 import json
 import os
 import re
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from claude_mail.errors import Problem
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import approved, gated, shell
+from claude_mail.policy import approved, gated, grants, shell
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.sandbox import Sandbox
 from claude_mail.records import Action, ActionKind
@@ -35,6 +35,7 @@ class Decision(NamedTuple):
     kind: str  # "allowed", "held" or "denied"
     reason: str = ""
     input: Input | None = None  # to run in place of what was asked for
+    action: Action | None = None  # to hold in place of the call itself
 
 
 class Policy:
@@ -84,12 +85,26 @@ class Policy:
         if tool == "WebFetch":
             listed = gated.is_reachable(_text(input, "url"), self._settings.sandbox_hosts)
             return self._unless(listed, gated.NETWORK, tool, input)
+        if tool.startswith(grants.OWN_TOOLS):
+            return self._own_tool(tool.removeprefix(grants.OWN_TOOLS), input)
         if tool.startswith("mcp__"):
-            listed = any(fnmatchcase(tool, pattern) for pattern in self._settings.approved_mcp_tools)
-            return self._unless(listed, "calls an MCP server", tool, input)
+            return self._unless(grants.lists_tool(self._job, tool), "calls an MCP server", tool, input)
         if tool == "SandboxNetworkAccess":
             return Decision("denied", "the sandbox has no network")
         return Decision("denied", "this tool is not available by mail")
+
+    def _own_tool(self, name: str, input: Input) -> Decision:
+        tool = next((tool for tool in self._supervisor.tools if tool.name == name), None)
+        if tool is None:
+            return Decision("denied", "this tool is not available in this run")
+        if not tool.needs_go:
+            return Decision("allowed")
+        try:
+            action = tool.call(input)
+        except Problem as problem:
+            return Decision("denied", str(problem).rstrip("."))
+        assert isinstance(action, Action)
+        return Decision("held", action.reason, action=action)
 
     def _read(self, input: Input) -> Decision:
         path = self._path(_text(input, "file_path"))
@@ -181,23 +196,24 @@ class Policy:
         return False
 
     def _hold(self, tool: str, input: Input, decision: Decision) -> Decision:
-        if tool == "Bash":
-            kind, text, input = ActionKind.COMMAND, input["command"], {"command": input["command"]}
-        else:
-            input = decision.input or input
-            kind, text = ActionKind.CALL, _spelled_out(tool, input)
-        if any((action.kind, action.text) == (kind, text) for action in self.held):
-            return decision
-        if len(self.held) >= MAX_HELD:
-            return Decision("denied", f"{MAX_HELD} actions are waiting for approval already")
-        if len(text) > MAX_SHOWN:
-            return Decision("denied", f"it {decision.reason}, and is too long to approve by mail")
-        if self._settings.redact(text) != text:
-            return Decision("denied", "it holds a secret, so it cannot be shown for approval")
-        action = Action(kind, text, self._reach.workspace, decision.reason, tool, input)
-        self.held.append(action)
+        action = decision.action or self._action(tool, decision.input or input, decision.reason)
+        if not any(map(action.same_as, self.held)):
+            if len(self.held) >= MAX_HELD:
+                return Decision("denied", f"{MAX_HELD} actions are waiting for approval already")
+            if len(action.text) > MAX_SHOWN:
+                return Decision("denied", f"it {decision.reason}, and is too long to approve by mail")
+            if self._settings.redact(action.text) != action.text:
+                return Decision("denied", "it holds a secret, so it cannot be shown for approval")
+            self.held.append(action)
         self._supervisor.hold(action)
         return decision
+
+    def _action(self, tool: str, input: Input, reason: str) -> Action:
+        folder = self._reach.workspace
+        if tool == "Bash":
+            script = input["command"]
+            return Action(ActionKind.COMMAND, script, folder, reason, tool, {"command": script})
+        return Action(ActionKind.CALL, _spelled_out(tool, input), folder, reason, tool, input)
 
     def _path(self, given: str) -> str:
         path = real(os.path.join(self._reach.workspace, os.path.expanduser(given)))
