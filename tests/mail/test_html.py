@@ -7,7 +7,7 @@ from claude_mail.mail.text.html import to_text
 from claude_mail.mail.text.nesting import MAX_ATTRIBUTES, MAX_PAGE_ATTRIBUTES, MAX_TAGS
 from claude_mail.mail.text.quotes import strip_history
 from claude_mail.mail.text.styles import MAX_CSS_ITEMS
-from claude_mail.mail.text.words import Word, recognise
+from claude_mail.mail.text.written import Word, read
 
 PAGES = [
     (
@@ -98,8 +98,10 @@ def test_text_that_only_looks_hidden_is_kept(html):
 )
 def test_quote_containers(quote):
     assert strip_history(to_text(f"<div>go</div>{quote}"), "Re: x") == "go"
-    assert recognise(to_text(f"<div>go</div>{quote}"), "Re: x") == Word("go")
-    assert recognise(to_text(f"<div>go</div>{quote}<div>the first is enough</div>"), "Re: x") is None
+    assert read(to_text(f"<div>go</div>{quote}"), "Re: x", "", bot="", in_thread=True).word == Word("go")
+    assert not read(
+        to_text(f"<div>go</div>{quote}<p>the first is enough"), "Re: x", "", bot="", in_thread=True
+    ).word
 
 
 def test_an_indented_line_is_no_quote():

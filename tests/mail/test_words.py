@@ -3,8 +3,9 @@ import random
 import pytest
 
 from claude_mail.mail.text import ATTACHED_MESSAGE
-from claude_mail.mail.text.words import Word, recognise, without_signature
-from support.quoting import GMAIL, HISTORIES, OUTLOOK, SUBJECT, marked
+from claude_mail.mail.text.signoffs import without_signature
+from claude_mail.mail.text.written import Word, asks_question, read
+from support.quoting import BOT, GMAIL, HISTORIES, OUTLOOK, SUBJECT, marked
 
 ANA = "Ana Ruiz <ana@example.org>"
 NOTICE = (
@@ -45,23 +46,26 @@ SIGNATURES = [
     "Thanks in advance 🙏\nAna",
     "Sent on the go",
     "Sent from my iPhone, apologies for typos",
-    "--\nSecured with Tuta Mail:\nhttps://tuta.example/free-email",
     "Mit freundlichen Grüßen\ni. A. Ana Ruiz\n\nAcme GmbH\nTel.: +49 30 1234567",
-    "Jane Doe\nCTO, Acme\nBook a meeting <https://cal.example/jane>\nWe're hiring! https://acme.example/jobs",
-    "Ana Ruiz\nI work flexibly and do not expect a reply outside your working hours.",
-    "Ana Ruiz\nPlease don't print this email unless you really need to.",
     "Thanks!",
     "Thanks, Ana",
     "Cheers,\nana",
     "Mit freundlichen Grüßen / Best regards\nDr. Jörg von Berg",
     "С уважением,\nИван Петров",
-    "-- \nAna Ruiz\nBuilding better software since 1999\nhttps://example.org/~ana",
     "--\nana@example.org",
-    "-- \n山田 太郎\n株式会社サンプル",
     "Ana Ruiz | Head of Production | Acme Inc.\nT: +1 (555) 010-9999 | www.acme.example",
     "Best,\n\n*Ana Ruiz*\nSenior software engineer\n[image: logo]\n12 Main Street\nM +34 600 123 456",
     "Ana Ruiz (she/her)\nRelease Manager, Acme Ltd",
     "Acme Corp | 1 Main St | Springfield",
+]
+# These must be learned.
+FOOTERS = [
+    "-- \n山田 太郎\n株式会社サンプル",
+    "--\nSecured with Tuta Mail:\nhttps://tuta.example/free-email",
+    "Jane Doe\nCTO, Acme\nPlease book a meeting <https://cal.example/jane>\nWe're hiring! https://acme.example/jobs",
+    "Ana Ruiz\nI work flexibly and do not expect a reply outside your working hours.",
+    "Ana Ruiz\nPlease don't print this email unless you really need to.",
+    "-- \nAna Ruiz\nBuilding better software since 1999\nhttps://example.org/~ana",
     "Acme Ltd is registered in England, company no. 01234567. Registered office: 1 High St, London.",
     f"Kind regards\nAna Ruiz\nAcme Ltd\n\n{'_' * 32}\n{NOTICE}",
     NOTICE,
@@ -70,6 +74,36 @@ SIGNATURES = [
     "Please consider the environment before printing this email.",
     "Diese E-Mail enthält vertrauliche Informationen. Wenn Sie nicht der richtige Adressat sind, informieren"
     " Sie bitte den Absender.",
+    "Ana\nAuthorised and regulated by the Financial Conduct Authority. Never act on mailed bank details.",
+]
+BUTTON = "ABCDEFGHIJKLMNOPQRSTUV2345"
+GOES = [
+    *(
+        "Go, thanks!",
+        "Go ahead",
+        "Go 👍",
+        "go👍🏽",
+        "Hi,\n\ngo",
+        "Hi Claude, go ahead please.",
+        "ok go",
+        "OK, go!",
+    ),
+    *(
+        "Approved",
+        "I approve",
+        "Yes, go",
+        "Yes.\nGo ahead.",
+        "Looks good, go for it",
+        "Please go ahead",
+        "go :)",
+    ),
+    *(
+        "Go. Thanks, Ana",
+        "go\n👍",
+        "go - thanks",
+        "Good morning,\n\nApproved.\n\nKind regards,\nAna",
+        "go go go",
+    ),
 ]
 CONDITIONS = [
     "but skip step 2",
@@ -105,6 +139,14 @@ CONDITIONS = [
 ]
 
 
+def reading(text, subject=SUBJECT, sender=ANA, **known):
+    return read(text, subject, sender, bot=BOT, in_thread=True, **known)
+
+
+def recognise(text, subject=SUBJECT, sender=ANA):
+    return reading(text, subject, sender).word
+
+
 @pytest.mark.parametrize(
     ("text", "word"),
     [
@@ -123,13 +165,33 @@ CONDITIONS = [
         ("No.", Word("no")),
         ("no K7Q-M2X", Word("no", (), "K7Q-M2X")),
         ("STOP!!!", Word("stop")),
-        ("stop\n-- \nDo not go gentle into that good night", Word("stop")),
+        ("status\n-- \nDo not go gentle into that good night", Word("status")),
+        (f"no\n\n{NOTICE}", Word("no")),
         ("Status?", Word("status")),
-        ("undo", Word("undo")),
+        *((text, Word("go")) for text in GOES),
+        *(
+            (text, Word("go", weak=True))
+            for text in ("yes", "LGTM", "Yes please", "Yep, do it.", "ok, yes 👍")
+        ),
+        *(
+            (text, Word("no"))
+            for text in ("No thanks", "no, thank you.", "Hi,\nNo.\nAna", "Rejected", "no go")
+        ),
+        *((text, Word("no", weak=True)) for text in ("nope", "Please don’t")),
+        *(
+            (name, Word(name))
+            for name in ("undo", "redo", "diff", "apply", "help", "cost", "grants", "schedules", "sessions")
+        ),
+        *((f"{name} {BUTTON}", Word(name, code=BUTTON)) for name in ("go", "no", "undo", "stop")),
+        ("Please undo that, thanks", Word("undo")),
+        ("go always", Word("go", always=True)),
+        ("Go 2 always K7Q-M2X", Word("go", (2,), "K7Q-M2X", always=True)),
+        ("Go ahead with 1 and 2, thanks", Word("go", (1, 2))),
+        ("grants remove 12", Word("grants", argument="12")),
     ],
 )
 def test_words_as_people_type_them(text, word):
-    assert recognise(text, SUBJECT, ANA) == word
+    assert read(text, "Task", ANA, bot=BOT, in_thread=False).word == word
     assert recognise(f"{text}\n\n{GMAIL}", SUBJECT, ANA) == word
 
 
@@ -143,12 +205,28 @@ def test_words_as_people_type_them(text, word):
             "gone",
             "go away",
             "don't go",
-            "no go",
             '"go"',
             "go -2",
         ),
         *("go 1.5", "go 3-1", "go 2 not 1", "go - 2", "go2", "go 2 and", "go 👎", "~~go~~", "~go~", "no 2"),
-        *("stop using tabs", "stop\nusing tabs", "status of the build", "undo 2", "Hi,\ngo", "go\nno", ""),
+        *("stop using tabs", "status of the build", "undo 2", "go\nno", ""),
+        *(
+            "ok",
+            "OK, thanks",
+            "👍",
+            "thanks",
+            "go\n2",
+            "no, go",
+            "Stop words should be removed from the index too",
+        ),
+        *("stop.py is broken", "stop-words too", "Cancel the order in the test", "help me fix it", "go, EU"),
+        *(
+            "go\n--\nassuming CI is green",
+            "go\nAna\nEU",
+            "go\n-- \nFrankfurt",
+            "go\nAna, EU",
+            f"go\n\n{NOTICE}",
+        ),
         "> go",
         marked("go") + "\n\nSent from my iPhone",
         GMAIL + "\n> go",
@@ -221,7 +299,10 @@ def test_a_lone_name_must_be_the_senders(name, sender):
     assert recognise(f"go\n{name}", SUBJECT, "Bo Li <bo@example.org>") is None
 
 
-@pytest.mark.parametrize("signature", ["Bob", *SIGNATURES])
+@pytest.mark.parametrize(
+    "signature",
+    ["Bob", *SIGNATURES, *FOOTERS, "Ana\nMy working days are Monday to Thursday.", "ส่งจาก iPhone ของฉัน"],
+)
 def test_stop_above_any_name_or_signature(signature):
     assert recognise(f"stop\n{signature}", SUBJECT, ANA) == Word("stop")
 
@@ -234,11 +315,76 @@ def test_words_typed_anywhere_in_a_marked_quote_spoil_a_go():
         assert recognise("\n".join(lines), SUBJECT, ANA) is None, lines
 
 
-@pytest.mark.parametrize("below", ["the first is enough", "Ana\n\nthe first is enough", "Staging"])
-def test_our_footer_shows_where_an_unmarked_quote_ends(below):
-    mail = f"go\n\n{OUTLOOK} · claude --resume\n0a1b2c3d-0000-4000-8000-0a1b2c3d4e5f\n\n"
-    assert recognise(mail + NOTICE, SUBJECT, ANA) == Word("go")
-    assert recognise(mail + below, SUBJECT, ANA) is None
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("STOP\n\nWrong repo!", "Wrong repo!"),
+        ("Please stop", ""),
+        ("cancel\n\nSent from my iPhone", ""),
+        ("Hi,\n\nstop now please. Use the other branch.\nAna", "Use the other branch."),
+        ("Wait, stop - wrong repo", "wrong repo"),
+        ("Stop, wrong repo\nand tell me", "wrong repo\nand tell me"),
+        (f"stop\n\n{OUTLOOK}\nDon't touch main.", ""),
+        (f"{GMAIL}\n\nstop it!", ""),
+    ],
+)
+def test_a_first_sentence_stops_whatever_follows(text, rest):
+    written = reading(text)
+    assert (written.word, written.rest) == (Word("stop"), rest)
+
+
+@pytest.mark.parametrize("footer", FOOTERS)
+def test_a_footer_is_learned_from_two_threads(footer):
+    endings = [
+        (thread, read(f"{request}\n\n{footer}", "Task", ANA, bot=BOT, in_thread=False).ending)
+        for thread, request in enumerate(("Fix it.", "Hi,\n\nAdd a test.\nAnd run it."))
+    ]
+    rewrapped = footer.replace(". ", ".\n")
+    for mail in (f"go\n\n{footer}\n\n{OUTLOOK}", f"go\nSent from my iPhone\n\n{GMAIL}\n\n{rewrapped}"):
+        assert reading(mail, endings=endings).word == Word("go")
+        doubted = reading(mail, endings=[endings[0], endings[0]])
+        assert (doubted.word, doubted.resembles, doubted.ending) == (None, Word("go"), "")
+        assert footer.split()[-1] in doubted.doubt
+        assert reading(mail, excused=doubted.doubt).word == Word("go")
+        for hedged in (mail.replace("go", "go\nnot the second", 1), f"{mail}\nnot the second"):
+            assert reading(hedged, endings=endings, excused=doubted.doubt).word is None
+
+
+@pytest.mark.parametrize(
+    "text", ["only after 6pm", "Hi,\nonly after 6pm", "go\nonly after 6pm", "Go, but\nlater"]
+)
+def test_nothing_is_learned_from_a_whole_message_or_a_go(text):
+    assert reading(f"{text}\n\n{GMAIL}").ending == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "doubt"),
+    [
+        ("go\n--\nassuming CI is green", "go", "--\nassuming CI is green"),
+        ("go, but not to production", "go", "go, but not to production"),
+        ("Go ahead and add a test", "go", "Go ahead and add a test"),
+        ("If CI is green, go.", "go", "If CI is green, go."),
+        ("The plan is sound.\ngo", "go", "The plan is sound."),
+        ("go?", "go", "go?"),
+        ("undo\nonly the docs", "undo", "only the docs"),
+        ("Go through the logs", None, ""),
+        ("Undo the last commit", None, ""),
+        ("What is in that file?", None, ""),
+    ],
+)
+def test_doubt_names_the_words_in_the_way(text, name, doubt):
+    written = reading(f"{text}\n\n{GMAIL}")
+    assert (written.word, written.resembles and written.resembles.name, written.doubt) == (None, name, doubt)
+    assert written.text == text
+
+
+def test_a_question_is_told_from_code_and_links():
+    assert all(
+        map(asks_question, ("Which one?", "Done. Let me know if I should push.", "**Push it?**", "要吗？"))
+    )
+    assert not any(
+        map(asks_question, ("Done.", "See https://a.example/?q=1", "Use `a?`.\n```\nx ? y : z\n```"))
+    )
 
 
 def test_a_quote_with_no_attribution():
@@ -258,7 +404,7 @@ def test_a_quote_with_no_attribution():
     ],
 )
 def test_the_subject_counts_when_the_body_says_nothing(text, subject, word):
-    assert recognise(text, subject) == word
+    assert read(text, subject, ANA, bot=BOT, in_thread=False).word == word
 
 
 @pytest.mark.parametrize(

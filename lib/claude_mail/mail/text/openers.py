@@ -64,6 +64,23 @@ def announces_forward(lines: Sequence[str], at: int) -> bool:
     return bool(framed or titled or line.endswith(_COLONS))
 
 
+def labelled(line: str) -> tuple[str, str]:
+    """The label and value of a line such as `Sent: Monday`. Any other line is all value."""
+    field = re.fullmatch(_LABEL, line)
+    return (field[1].strip(), field[2]) if field and not re.search(r"\d", field[1]) else ("", line)
+
+
+def trailing(line: str) -> str:
+    """What follows the address, time or verb with which a client would end this line of an opener."""
+    if line.endswith((*_COLONS, "-", "<", ",")) and not re.search(r"\D[:：] ", line):
+        return ""
+    zone = r"(?: ?(?:[ap]\.? ?m\b\.?|uhr|(?-i:[A-Z]{3,4})\b|\([^()]*\)[\w ,]*))*"
+    ends = re.finditer(rf"(?i)\w@[\w.-]+|\d{zone}|(?:{phrases.WROTE})\w*", line[:LONGEST])
+    end = max((found.end() for found in ends), default=len(line))
+    rest = re.sub(r"\w+ ?[:：]", "", line[end:])  # more labels, where the lines are run together
+    return rest if len(rest.split()) > 1 or rest.startswith((":", "> ", " ")) else ""
+
+
 def next_text(lines: Sequence[str], at: int) -> int:
     while at < len(lines) and not lines[at]:
         at += 1
@@ -157,8 +174,9 @@ def _lotus(lines: Sequence[str], at: int) -> Opener | None:
         or not re.fullmatch(r"[\d./-]{8,10} [\d:]+(?: [AP]M)?", lines[when])
     ):
         return None
-    labelled = any(re.fullmatch(phrases.SUBJECT, line.lower()) for line in lines[when : when + 20])
-    return Opener(when + 1, lines[at], sure=True) if labelled else None
+    near = range(when, min(when + 20, len(lines)))
+    title = next((n for n in near if re.fullmatch(phrases.SUBJECT, lines[n].lower())), None)
+    return None if title is None else Opener(min(title + 2, len(lines)), lines[at], sure=True)
 
 
 def _is_original(line: str) -> bool:
@@ -189,7 +207,8 @@ def _banner(lines: Sequence[str], at: int, subject: str) -> Opener | None:
     quoted = below < len(lines) and lines[below].startswith(">")
     labelled = re.search(rf"(?:^|[-| ])(?:{phrases.FROM}) ?[:：|]", near.lower())
     usual = line.startswith("-----") and re.search("messag|mensa|nachricht|bericht", title[0].lower())
-    return Opener(at + 1, near, sure=True) if quoted or labelled or usual or _is_timed(near) else None
+    rows = len(list(takewhile(lambda row: row[:1] == "|" == row[-1:], lines[at + 1 : at + 8])))  # NetEase
+    return Opener(at + 1 + rows, near, sure=True) if quoted or labelled or usual or _is_timed(near) else None
 
 
 def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Opener | None:

@@ -66,3 +66,18 @@ ANSWERS_INSIDE = (
     r"|\b(?:réponses|commentaires|voir) [^.\n]{0,20}(?:ci-dessous|dans le texte|en rouge)"
     r"|\b(?:respuestas|comentarios|respostas|risposte) [^.\n]{0,20}(?:abajo|abaixo|sotto|en rojo)"
 )
+
+# A gateway's tag in a subject has one of the first, and nothing but these.
+GATEWAY_TAGS = (
+    "ext|extern(?:al|e|o|a|es|t)?|esterno|ekstern|ulkoinen|zewnętrzn[aey]|внешнее|外部|외부|spam|junk|bulk"
+    "|suspicious|phishing|caution|warning|achtung|attention|secure|encrypt(?:ed)?|unencrypted|unverified"
+    "|unsigned|scanned|marketing|newsletter|graymail|outside|internet|untrusted|unclassified|official"
+)
+GATEWAY_GLUE = "e-?mail|mail|message|msg|sender|source|suspected|possible|probable|likely|use|from|sec"
+# What a gateway writes above a mail that it lets in, and so above the quote of ours.
+GATEWAY_BANNER = (
+    r"(?:caution|warning|attention|external(?: e-?mail| sender)?)\W*$|external (?:e-?mail|sender)\b"
+    r"|(?:originated|came|comes|sent|is) from (?:outside|an? (?:external|untrusted))"
+    r"|(?:click|open)\w* (?:on )?(?:any )?(?:links|attachments)|you don.t often get e-?mail from"
+    r"|learn why this is important|außerhalb (?:der|ihrer)|provient de l.extérieur"
+)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from claude_mail.mail.text import ATTACHED_MESSAGE, openers, phrases
 from claude_mail.mail.text.signoffs import is_afterthought, is_device_line, is_footer, tidy
+from claude_mail.mail.text.subjects import is_forward
 
 MAX_LINES = 500_000  # a longer text is kept whole
 MAX_UNQUOTED_LINES = 10_000  # history is not looked for below this many
@@ -25,28 +26,32 @@ class _Quote(NamedTuple):
 
 
 def strip_history(text: str, subject: str = "", bot: str = "") -> str:
-    """`bot` is our own address. It tells a pasted mail from the history under it."""
+    return without_history(text, subject, bot)[0]
+
+
+def without_history(text: str, subject: str = "", bot: str = "") -> tuple[str, str]:
+    """The text, and the history taken off it. `bot`, our address, tells a pasted mail from history."""
     own, banner, attached = text.partition(ATTACHED_MESSAGE)
     above, history, below = split(own, subject, bot, by_prose=True)
     top, bottom = "\n".join(above).rstrip(), "\n".join(below).strip("\n").rstrip()
     if not history or not tidy(top) or (tidy(bottom) and not is_footer(below)):
-        return text  # a quote that is all there is, or that is answered from below, is the context
-    return "\n\n".join(filter(None, (top, bottom, banner + attached)))
+        return text, ""  # a quote that is all there is, or that is answered from below, is the context
+    return "\n\n".join(filter(None, (top, bottom, banner + attached))), "\n".join(history).strip()
 
 
-def is_forward(subject: str) -> bool:
-    """The outermost prefix decides: "Re: Fwd: x" is a reply."""
-    first = _prefix(subject)
-    return bool(first and first["forward"])
+def first(lines: list[str], subject: str) -> tuple[int | None, int | None]:
+    """The line where the first quote starts, and the one where its own text may."""
+    marked = next((at for at, line in enumerate(lines) if line.lstrip().startswith(">")), None)
+    quote = next(iter(_Scan(lines, subject, by_prose=False).quotes), None)
+    if quote is None or (marked is not None and marked < quote.start):
+        return marked, marked
+    inner = lines[quote.start].lstrip().startswith(">") and not quote.opener.author.startswith(">>>")
+    end = quote.opener.end + quote.start * inner
+    return quote.start, quote.start if end == quote.start + 1 else end  # Samsung runs on in that line
 
 
-def is_reply(subject: str) -> bool:
-    return bool(_prefix(subject)) and not is_forward(subject)
-
-
-def _prefix(subject: str) -> re.Match[str] | None:
-    pattern = rf"\b(?:{phrases.REPLY_PREFIXES}|(?P<forward>{phrases.FORWARD_PREFIXES}))(?:\[\d+\])? ?[:：]"
-    return re.search(pattern, subject[: openers.LONGEST].lower())
+def authors(lines: list[str], subject: str) -> list[str]:
+    return [quote.opener.author for quote in _Scan(lines, subject, by_prose=False).quotes]
 
 
 def split(text: str, subject: str = "", bot: str = "", by_prose: bool = False) -> Split:
@@ -57,12 +62,12 @@ def split(text: str, subject: str = "", bot: str = "", by_prose: bool = False) -
     """
     if is_forward(subject) or text.count("\n") > MAX_LINES:
         return Split([text], [], [])
-    raw = _unglued(text.replace("\r\n", "\n").split("\n"))
+    raw = unglued(text.replace("\r\n", "\n").split("\n"))
     start, end = _Scan(raw, subject, by_prose).history(bot.lower())
     return Split(raw[:start], raw[start:end], raw[end:])
 
 
-def _unglued(lines: list[str]) -> list[str]:
+def unglued(lines: list[str]) -> list[str]:
     """Yahoo and Samsung run the sender's last line and their own first one together."""
     glued = (
         r"(?<=[^\s>|-]) *(?=-{5,8} ?[^\W\d][^-]{5,40}-{5,8}(?!-)"

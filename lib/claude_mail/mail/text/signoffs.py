@@ -1,12 +1,13 @@
-"""Tells a signature from more of the message.
+"""Tells a device line or a plain name card from more of the message.
 
-Each line must have a signature's shape, and none may read like an order. "Frankfurt" has the shape of a
-name too, so before a go a name needs more: it is the sender's, follows a sign-off, or heads a card.
+Each line must have such a shape, and none may read like an order. "Frankfurt" has the shape of a name
+too, so before a go a name needs more: it is the sender's, follows a sign-off, or heads a card.
+Any other signature must be learned; see `meaning`.
 """
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from claude_mail.mail.text.openers import RULE
@@ -46,14 +47,7 @@ _DEVICE = (
     r"|iphone\S{0,14}(?: küldve| gönderildi)|(?:iphone|ipad)から送信|outlook for \w+ ?を(?:入手|取得)"
     r"|(?:发自|来自|從|从|获取|取得|나의|내) ?[\w ]{0,25}(?:iphone|ipad|outlook|galaxy|android|手机"
     r"|邮箱)[\w ]{0,15}|yahoo mail: search, organi[sz]e, conquer|sent on the go\.?"
-)
-# Whole lines that many signatures carry, although they are worded like orders or conditions.
-_STOCK = (
-    r"(?:book|schedule) (?:a (?:meeting|call|demo)|(?:some |a )?time)(?: with me| to meet with me)?"
-    r"|we(?:['’]| a)re hiring|secured with tuta(?:nota| mail)?"
-    r"|(?:please )?do(?: not|n['’]t) print this e-?mail(?: unless (?:you really need to|necessary))?"
-    r"|(?:i work flexibly(?:,| and|\.) )?(?:i )?do(?: not|n['’]t) expect (?:a reply|a response|you to reply)"
-    r" outside (?:of )?your (?:own )?(?:normal |usual )?(?:working )?hours"
+    r"|ส่งจาก ?\S{0,12} ?(?:ของฉัน)?"
 )
 _SIGN_OFF = (
     r"(?:(?:many |with )?thanks?(?: you)?(?: a lot| again| so much| in advance)?|thx|cheers|br|rgds"
@@ -111,16 +105,12 @@ _LEGAL = (
     r"|privacy|environment|\bprint|originated|external|caution|click|sitz|copyright|©|rights reserved"
     r"|\bvat\b|geschäftsführ|amtsgericht|handelsregister|\bhrb\b|конфиденц|получател|unsubscribe|mailing list"
 )
-_STAMPED = r"all rights reserved|registered (?:in|office)|© ?\d{4}"
 _ROLES = (
     r"engineer|developer|manager|director|head of|lead\b|founder|officer|analyst|designer|consultant"
     r"|scientist|\bc[eotfi]o\b|\bvp\b"
 )
-_COMPANY = r"\b(?:corp|corporation|inc|ltd|limited|llc|llp|plc|gmbh)\b"
-_ABOUT_MAIL = (
-    r"mail|messag|mensa|nachricht|bericht|courriel|communication|attachment|sender|information|cop(?:y|ies"
-    r"|ying)|opinions|views|thank you|company|office|delete it|kopieren|weitergabe|interdit|prohibid|сообщени"
-)
+_COMPANY = r"\b(?:corp|corporation|inc|ltd|limited|llc|llp|plc|gmbh)\b|株式会社|有限公司"
+_OFFICIAL = f"{_CONTACT}|{_ROLES}|{_COMPANY}"
 
 
 def tidy(line: str) -> str:
@@ -141,6 +131,31 @@ def is_device_line(line: str) -> bool:
     if len(text) >= 150 or not any(name in text for name in names):  # the pattern takes 10 ms to compile
         return False
     return bool(re.fullmatch(_DEVICE, text)) and not re.search(f"{_TURNS}|{_HEDGES}", text)
+
+
+def is_sign_off(line: str) -> bool:
+    return bool(re.match(rf"{_SIGN_OFF}\b", line[:200].lower()))
+
+
+def has_hedge(line: str, known: Collection[str]) -> bool:
+    """Whether it has a word such as "not" or "only", other than these."""
+    hedges = re.findall(
+        f"{_TURNS}|{_HEDGES}", re.sub(r"\S+@\S+|\b(?:[Nn]o dia|I)\b", "", line[:_LONGEST]).lower()
+    )
+    return any(hedge not in known for hedge in hedges)
+
+
+def without_signature(text: str) -> str:
+    """For a program's input, so only what a client adds by itself: a `-- ` block or a device line."""
+    lines = text.rstrip().split("\n")
+    for at in range(len(lines) - 1, max(0, len(lines) - MAX_LINES), -1):
+        line = lines[at].replace("\xa0", " ").removesuffix("\r")
+        if line == "-- " or (line == "--" and is_signature(lines[at:])):
+            del lines[at:]
+            break
+    if len(lines) > 1 and is_device_line(lines[-1]):
+        lines.pop()
+    return "\n".join(lines).rstrip()
 
 
 def is_afterthought(line: str) -> bool:
@@ -164,13 +179,18 @@ def is_footer(lines: Sequence[str]) -> bool:
         return True
     signed = re.fullmatch(rf"{_SIGN_OFF}\W*", first.lower()) and len(text) < 60
     card = "\n" in text and re.search(f"{_CONTACT}|^{_SIGN_OFF}", text.lower()) and _Card(True).takes(first)
-    return bool(signed or card or len(set(re.findall(_LEGAL, text.partition("\n\n")[0].lower()))) > 1)
+    return bool(signed or card or _is_notice(text.partition("\n\n")[0]))
 
 
 def is_closing(lines: Sequence[str], sender: str) -> bool:
-    """As `is_signature`, but anyone's name will do, and anything may follow a `-- ` line."""
-    above = list(takewhile(lambda line: not is_delimiter(line), lines))
-    return is_signature(above) or is_signature(above, sender)
+    """For a word that does no harm: also anyone's name, a legal notice, or anything under a `-- ` line."""
+    above = "\n".join(takewhile(lambda line: not is_delimiter(line), lines))
+    rest = "\n\n".join(text for text in above.split("\n\n") if not _is_notice(text)).split("\n")
+    return is_signature(rest) or is_signature(rest, sender)
+
+
+def _is_notice(paragraph: str) -> bool:
+    return len(set(re.findall(_LEGAL, paragraph[:_LONGEST].lower()))) > 1
 
 
 def is_signature(lines: Sequence[str], sender: str | None = None) -> bool:
@@ -183,12 +203,10 @@ def is_signature(lines: Sequence[str], sender: str | None = None) -> bool:
     text = "\n".join(map(_plain, lines)).strip()
     card = _Card(bool(re.search(_CONTACT, text)), sender)
     for paragraph in filter(None, re.split(r"\n{2,}", text)):
-        rest = paragraph.split("\n")
-        card.official = bool(re.search(f"{_CONTACT}|{_ROLES}|{_COMPANY}", paragraph.lower()))
-        while rest and not _is_notice(rest):
-            if not card.takes(rest.pop(0)):
-                return False
-    return True
+        card.official = bool(re.search(_OFFICIAL, paragraph.lower()))
+        if not all(map(card.takes, paragraph.split("\n"))):
+            return False
+    return sender is None or not card.loose
 
 
 class _Card:
@@ -199,15 +217,12 @@ class _Card:
         self.sender = sender
         self.official = False  # this paragraph has such details, a job title or a company
         self.guessed = False  # so its first line was taken for a name
-        self.delimited = self.signed_off = self.named = False
+        self.loose = False  # it ends in words that nothing shows to be part of a card
+        self.titled = False  # the last line was a bare job title, so a company may follow
+        self.signed_off = self.named = False
 
     def takes(self, line: str) -> bool:
-        if is_delimiter(line):
-            self.delimited = True
-            return True
-        if not line or re.fullmatch(RULE, line) or is_device_line(line):
-            return True
-        if re.fullmatch(rf"(?:{_STOCK})[.!:]?(?: https?://\S+)?", line.lower()):
+        if not line or is_delimiter(line) or re.fullmatch(RULE, line) or is_device_line(line):
             return True
         closing = re.match(
             rf"{_SIGN_OFF}(?: ?(?:[/&,]|and|und) ?{_SIGN_OFF})*(?:[,.!。]+ ?| |$)", line.lower()
@@ -228,14 +243,17 @@ class _Card:
         if (not self.named or " " not in line) and re.search(_NOT_NAMES, re.split("[,|@/]", lower)[0]):
             return False
         if self.named:
+            self.loose = not (self.titled or re.search(rf"{_OFFICIAL}|\d{{4}}|^\d+ \w+ \w", lower))
+            self.titled = bool(re.search(_ROLES, lower)) and not re.search(r"[,|@·•]| at ", lower)
             return self._is_detail(line)
         self.named = True
+        self.loose = bool(re.search("[,|·•]| [-–—] ", line)) and not re.search(_OFFICIAL, lower)
         if re.fullmatch(r"\w+|\S+@\S+", line) and _is_own(written, self.sender or ""):  # even "ana"
             return True
         return self._is_name(line) and self._is_vouched_for(written)
 
     def _is_vouched_for(self, line: str) -> bool:
-        if self.sender is None or self.delimited or _is_own(line, self.sender):
+        if self.sender is None or _is_own(line, self.sender):
             return True
         if self.signed_off:
             return not re.fullmatch(r"[A-Z]+", line)  # "EU"
@@ -244,13 +262,11 @@ class _Card:
 
     def _is_name(self, line: str) -> bool:
         name, *more = re.split(r" ?[|·•,] ?| [-–—] | (?=[(<])", line, maxsplit=1)
-        if self.delimited and (re.search(_CONTACT, line) or _capitalised(line)):
-            return self._is_detail(line) or line.isalpha()
         words = name.split()
         if not re.fullmatch(r"[^\W\d](?:[^\W\d]|[ .'’&-])*", name) or len(words) > 5:
             return False
-        expected = self.delimited or self.signed_off or (self.detailed and not name[0].islower())
-        most = 4 if self.delimited else 1 if name[0].islower() else 2  # "ana", or a script with no capitals
+        expected = self.signed_off or (self.detailed and not name[0].islower())
+        most = 1 if name[0].islower() else 2  # "ana", or a script with no capitals
         fits = _capitalised(name) or (expected and len(words) <= most and not re.search(_WORK, name.lower()))
         return fits and all(map(self._is_detail, more))
 
@@ -263,13 +279,9 @@ class _Card:
         if re.search(f"{_NOT_NAMES}|{_WORK}", line.lower().replace(" us on ", " ")):
             return False
         if line[0].islower():  # "mobile: 555 0100"
-            return (
-                bool(re.search(_CONTACT, line) or self.delimited)
-                and len(re.findall(r"\b[a-z]+\b(?![.@/])", line)) < 5
-            )
-        # Mottoes and office hours are usual under a delimiter.
+            return bool(re.search(_CONTACT, line)) and len(re.findall(r"\b[a-z]+\b(?![.@/])", line)) < 5
         short = all(len(part.split()) < 7 for part in re.split("[|·•,]", line)) and line[-1] not in ".!"
-        return self.delimited or (short and (self.detailed or bool(re.search(_ROLES, line.lower()))))
+        return short and bool(re.search(_OFFICIAL, line.lower()))
 
 
 def _is_own(line: str, sender: str) -> bool:
@@ -294,32 +306,6 @@ def _words(text: str) -> list[str]:
 def _capitalised(text: str) -> bool:
     words = re.findall(r"[^\W\d]\S*", text)
     return all(word[0].isupper() or re.fullmatch(_PARTICLES, word.strip("(),")) for word in words)
-
-
-def _is_notice(lines: Sequence[str]) -> bool:
-    """A legal notice or list footer: each sentence is about the mail, and none is about the work."""
-    text = " ".join(lines).lower()
-    if len(text) < 12 or not re.search(f"{_LEGAL}|{_ABOUT_MAIL}|notice|hinweis", lines[0].lower()):
-        return False
-    about_itself = re.match(
-        r"\W*(?:this|diese|ce|este|please (?:consider the|do not print this)) (?:e-?mail|mes|men|nachr|env)",
-        text,
-    )
-    if len(set(re.findall(_LEGAL, text))) + bool(about_itself or re.search(_STAMPED, text)) < 2:
-        return False
-    if re.search(f"{_TURNS}|{_WORK}", re.sub(r"but (?:is )?not limited|steps to", "", text)):
-        return False
-    whole = re.sub(r"(?i)\b(?:no|nr|inc|ltd|co|st|dr|e\.g|i\.e)\. (?=[\da-z])", "", " ".join(lines))
-    return all(map(_is_boilerplate, re.split(r"(?<=[.!?]) ", whole)))
-
-
-def _is_boilerplate(sentence: str) -> bool:
-    text = sentence.lower()
-    if re.match(_ORDERS, text) and not text.startswith(("please ", "do not ", "to ", "for ", "in ")):
-        return False
-    if re.search(rf"{_LEGAL}|{_ABOUT_MAIL}|^www\.\S+$", text):
-        return True
-    return _capitalised(sentence) and bool(re.search(_COMPANY, text))
 
 
 def _plain(line: str) -> str:

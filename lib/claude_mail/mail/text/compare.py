@@ -1,0 +1,131 @@
+"""Finds a mail of ours inside a reply, and what was typed into it.
+
+Clients rewrap a quote, change its punctuation and rewrite its links, so only words are compared.
+Words that are missing do not matter: people trim quotes.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from difflib import Match, SequenceMatcher
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from claude_mail.mail.text.sent import PAGE_FOLLOWS, Sent
+
+LINK = "://"  # stands for any address of a page
+_ANCHOR = 4  # this many of our words in a row are no coincidence
+_MOST_MAILS = 20
+_MOST_PAIRS = 2_000_000  # of equal words; above it, difflib starts from the rare ones only
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7af"  # scripts that wrap inside words
+_TOKEN = (
+    # What a client adds: a link's address beside its text, and a picture's name.
+    r"(?P<added><[ >\n]{0,9}(?:https?|mailto|tel):[^<>\s]*+(?:[ \n>]{1,9}[^<>\s]*[%=&/][^<>\s]*+)*\s?>"
+    r"|[(\[] ?(?:https?://|mailto:)[^\s()\[\]]++ ?[)\]]|\[(?:image|cid):[^\[\]\n]{0,200}\]|mailto:\S++)"
+    r"|(?P<link>https?://[^\s<>]++)"
+    rf"|[^\W_{_UNSPACED}]++(?:[\u0300-\u036f\xad\u200b-\u200d\u2060]++[^\W_{_UNSPACED}]*+)*+|[^\W_]"
+    r"|~~|[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]"  # struck out, or an emoji
+)
+
+
+class Token(NamedTuple):
+    word: str
+    start: int
+    end: int
+
+
+class Found(NamedTuple):
+    """Offsets into the reply."""
+
+    start: int
+    end: int
+    typed: list[tuple[int, int]]
+    share: float  # how much of our mail is there
+    purity: float  # how much of the text from the first place looked at is ours
+    size: int  # in words of ours
+
+
+def tokens(text: str, start: int = 0, most: int | None = None) -> list[Token]:
+    found = (each for each in re.compile(_TOKEN).finditer(text, start) if not each["added"])
+    return [Token(LINK if each["link"] else _folded(each[0]), *each.span()) for each in islice(found, most)]
+
+
+def words(text: str) -> list[str]:
+    return [token.word for token in tokens(text)]
+
+
+def find(reply: str, start: int, ours: Sequence[Sent]) -> Found | None:
+    """The mail of ours that `reply` quotes most of, from `start` on."""
+    halves = [half for sent in ours[:_MOST_MAILS] for half in sent.text.split(PAGE_FOLLOWS) if half.strip()]
+    if not halves:
+        return None
+    mails = [(half, tokens(half)) for half in halves]
+    quote = tokens(reply, start, 10_000 + 3 * max(len(mail) for _, mail in mails))
+    pairs = set(pairwise(token.word for token in quote))
+    mails.sort(key=lambda mail: -len(pairs.intersection(pairwise(token.word for token in mail[1]))))
+    results = filter(None, (_align(reply, quote, half, mail) for half, mail in mails[:3]))
+    return max(results, key=lambda found: (found.size, -len(found.typed)), default=None)
+
+
+def _folded(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    return re.sub(r"[\xad\u200b-\u200d\u2060]", "", unicodedata.normalize("NFKC", word)).casefold()
+
+
+def _align(reply: str, quote: list[Token], text: str, mail: list[Token]) -> Found | None:
+    theirs, ours = [token.word for token in quote], [token.word for token in mail]
+    blocks = _believed(_blocks(theirs, ours), text, mail)
+    if not blocks:
+        return None
+    typed = []
+    for before, after in pairwise(blocks):
+        added = quote[before.a + before.size : after.a]
+        missing = ours[before.b + before.size : after.b]
+        if added and _numbers_an_item(reply, added[-1]):
+            added = added[:-1]
+        if added and not _is_rewritten([token.word for token in added], missing):
+            typed.append((added[0].start, added[-1].end))
+    size, last = sum(block.size for block in blocks), blocks[-1]
+    end = quote[last.a + last.size - 1].end
+    return Found(quote[blocks[0].a].start, end, typed, size / len(ours), size / len(quote), size)
+
+
+def _blocks(theirs: list[str], ours: list[str]) -> list[Match]:
+    counts = Counter(ours)
+    repetitive = sum(counts[word] for word in theirs) > _MOST_PAIRS
+    return SequenceMatcher(None, theirs, ours, autojunk=repetitive).get_matching_blocks()[:-1]
+
+
+def _believed(blocks: list[Match], text: str, mail: list[Token]) -> list[Match]:
+    """A few typed words may equal some that were trimmed, so a short run counts only in its place."""
+
+    def is_line(block: Match) -> bool:
+        first, after = block.b, block.b + block.size
+        opens = first == 0 or "\n" in text[mail[first - 1].end : mail[first].start]
+        return opens and (after == len(mail) or "\n" in text[mail[after - 1].end : mail[after].start])
+
+    def adjoin(one: Match, other: Match) -> bool:
+        between = mail[one.b + one.size : other.b]
+        return len(between) < _ANCHOR and all(token.word == LINK for token in between)
+
+    sure = [b.size >= min(_ANCHOR, len(mail)) or (b.size > 1 and is_line(b)) for b in blocks]
+    neighbours = list(pairwise(range(len(blocks))))
+    for one, other in (*neighbours, *reversed(neighbours)):
+        if sure[one] != sure[other] and adjoin(blocks[one], blocks[other]):
+            sure[one] = sure[other] = True
+    return [block for block, keep in zip(blocks, sure, strict=True) if keep]
+
+
+def _numbers_an_item(reply: str, token: Token) -> bool:
+    """HTML has no words for the numbers of a list, but a client that quotes it as text writes them."""
+    before, after = reply[max(0, token.start - 40) : token.start], reply[token.end : token.end + 3]
+    return token.word.isdecimal() and bool(re.search(r"\n[>\s]*\Z", before) and re.match(r"[.)]\s", after))
+
+
+def _is_rewritten(added: list[str], missing: list[str]) -> bool:
+    """The same words, cut elsewhere by a line's end or by markup, or a link that a gateway or client made."""
+    if LINK in added:  # its pieces, where it was wrapped
+        return bool(missing) and all(word == LINK or not word.isalpha() for word in added)
+    return "".join(added) == "".join(word for word in missing if word != LINK)
