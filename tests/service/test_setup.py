@@ -277,7 +277,7 @@ def test_it_offers_what_it_finds_and_asks_once(machine, world):
     screen = converse(
         child,
         ("Python, JavaScript projects", "n"),
-        ("MCP servers docs, db.", "dcs"),
+        ("MCP servers db, docs.", "dcs"),
         ("did you mean docs", "docs"),
         ("40 MB", "--watch"),
     )

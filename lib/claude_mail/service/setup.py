@@ -8,6 +8,7 @@ from pathlib import Path
 from secrets import choice
 from typing import NamedTuple, Protocol
 
+from claude_mail.agents.claude import mcp_config
 from claude_mail.config import envfile, keychain, mcpfile, providers, secrets, values
 from claude_mail.config.places import Identity
 from claude_mail.config.servers import HOST_NAME
@@ -269,7 +270,10 @@ class Setup:
         if not (wanted or (wanted is None and self._dialogue.present and not file.exists())):
             return {}
         known = mcpfile.servers(file)
-        found = {name: server for name, server in survey.mcp_servers(settings).items() if name not in known}
+        theirs = mcp_config.at_desk(settings).items()
+        found = {
+            name: server for name, server in theirs if name not in known and not mcpfile.fault_of(server)
+        }
         if wanted or not found:
             return found
         question = (

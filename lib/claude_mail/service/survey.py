@@ -1,15 +1,11 @@
-"""What setup finds on this machine and can offer: repositories, their languages, the owner's MCP servers."""
+"""What setup finds in a workspace: repositories, and their languages."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
-
-from claude_mail.config import mcpfile
-from claude_mail.config.settings import Settings
 
 _MAX_FOLDERS = 2000
 _LEVELS = 3  # a folder of repositories, a repository, and one part of it
@@ -58,23 +54,3 @@ def _listings(top: Path, levels: int) -> Iterator[list[str]]:
                 folders = (entry for entry in entries if entry.is_dir(follow_symlinks=False))
                 below += (e.path for e in folders if e.name[0] != "." and e.name not in _NOT_PROJECTS)
         level = below
-
-
-def mcp_servers(settings: Settings) -> mcpfile.Servers:
-    """Those that the owner added to Claude Code, for all folders or for the workspace.
-
-    Never those of a project's `.mcp.json`, which comes with a clone.
-    """
-    folder = os.environ.get("CLAUDE_CONFIG_DIR") or settings.values.text("CLAUDE_CONFIG_DIR") or Path.home()
-    try:
-        theirs = json.loads(Path(folder, ".claude.json").read_bytes())
-        here = theirs.get("projects", {}).get(str(settings.workspace), {})
-        found = {**theirs.get(mcpfile.KEY, {}), **here.get(mcpfile.KEY, {})}
-    except (
-        OSError,
-        ValueError,
-        AttributeError,
-        TypeError,
-    ):  # it is claude's file, and claude's to complain of
-        return {}
-    return {name: one for name, one in found.items() if not (mcpfile.fault_of(one) or mcpfile.is_ours(one))}
