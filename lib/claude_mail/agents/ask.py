@@ -1,9 +1,11 @@
 """One turn of the desk's agent, whichever that is."""
 
+from claude_mail.agents import skills
 from claude_mail.job import Job, Outcome, Supervisor
 
 
 def ask(job: Job, supervisor: Supervisor, extra_rails: str = "") -> Outcome:
+    job = job._replace(prompt=skills.expanded(job, supervisor))
     if job.desk.agent == "codex":
         from claude_mail.agents import codex
 

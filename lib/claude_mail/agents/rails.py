@@ -3,26 +3,28 @@
 These are advice. The policy and the sandbox hold whether or not the model follows them.
 """
 
-import os
 import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from claude_mail import templates
+from claude_mail.agents.instructions import Instructions
 from claude_mail.config.envfile import optional_text
-from claude_mail.job import Job
+from claude_mail.job import Job, Supervisor
 from claude_mail.policy.paths import Reach, real
 
 DECLINE = "[[leave for a person]]"
-MAX_QUOTED = 60_000  # characters of one file, and of all CLAUDE.md files together
 MAX_LISTED = 200
 
 
-def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> str:
+def text(
+    job: Job, mode: str, extra: str = "", reach: Reach | None = None, instructions: Instructions | None = None
+) -> str:
     """`mode` is the permission mode in force, or "codex". Raises SettingsError for a broken template."""
     settings, desk = job.settings, job.desk
-    reach = reach or Reach(job)
+    instructions = instructions or Instructions(job, Supervisor(), reach or Reach(job))
+    reach = instructions.reach
     cache = settings.layout.templates
     if desk.kind == "answer":
         parts = [templates.render("rails-answer.md.j2", settings.home, cache, decline=DECLINE)]
@@ -41,14 +43,16 @@ def text(job: Job, mode: str, extra: str = "", reach: Reach | None = None) -> st
         parts = [templates.render("rails.md.j2", settings.home, cache, **values)]
         parts.append(optional_text(settings.home / "rails.md"))
         parts.append(f"# Your folders\n\nWorkspace: {reach.workspace}\nOutbox: {reach.outbox}")
-        parts += _guides(reach)
+        parts += instructions.guides()
     if desk.folder:
-        parts += _desk(desk.folder, reach)
-    return settings.redact("\n\n".join(filter(None, map(str.strip, [*parts, extra]))))
+        parts += _desk(desk.folder, instructions)
+    return settings.redact("\n\n".join(filter(None, map(str.strip, [*parts, instructions.warning(), extra]))))
 
 
-def _desk(folder: Path, reach: Reach) -> Iterator[str]:
-    if reach.readable(real(folder / "persona.md")) and (persona := optional_text(folder / "persona.md")):
+def _desk(folder: Path, instructions: Instructions) -> Iterator[str]:
+    reach, target = instructions.reach, real(folder / "persona.md")
+    given = reach.readable(target) and not instructions.withholds(target)  # it may be a link into a workspace
+    if given and (persona := optional_text(folder / "persona.md")):
         yield f"# Your persona\n\n{persona}"
     titles = {
         "knowledge": "# Your knowledge\n\nRead those of these files that bear on the mail.",
@@ -61,24 +65,3 @@ def _desk(folder: Path, reach: Reach) -> Iterator[str]:
         if names := sorted(map(str, islice(files, MAX_LISTED + 1))):
             more = [f"There are more: search {folder / part}."] * (len(names) > MAX_LISTED)
             yield "\n".join([title, *names[:MAX_LISTED], *more])
-
-
-def _guides(reach: Reach) -> Iterator[str]:
-    """Each repository's CLAUDE.md. claude's own loader would follow links and `@` imports to any file."""
-    room = MAX_QUOTED
-    for folder in reach.projects:
-        for guide in (f"{folder}/CLAUDE.md", f"{folder}/.claude/CLAUDE.md"):
-            if os.path.isfile(guide) and reach.readable(real(guide)):
-                content = _start_of(Path(guide))
-                if len(content) > room:
-                    content = "Read this file before you work there."
-                room -= len(content)
-                yield f"# {guide}\n\nFor work in {folder}:\n\n{content}"
-
-
-def _start_of(file: Path) -> str:
-    try:
-        with file.open(encoding="utf-8-sig", errors="replace") as content:
-            return content.read(MAX_QUOTED + 1)
-    except OSError:
-        return ""

@@ -8,14 +8,16 @@ import json
 import re
 import shlex
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail import process
-from claude_mail.agents import rails, remarks
-from claude_mail.agents.claude import endings, mcp_config, own_tools, profile
+from claude_mail.agents import rails, remarks, skills
+from claude_mail.agents.claude import endings, mcp_config, own_tools, plugins, profile
 from claude_mail.agents.claude.confinement import settings_for
 from claude_mail.agents.claude.conversation import Conversation
 from claude_mail.agents.claude.steering import Steering
+from claude_mail.agents.instructions import Instructions
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.job import Ending, Job, Outcome, Supervisor
@@ -164,9 +166,10 @@ class _Run:
     def _redact(self, text: str) -> str:
         return Redactor(self._login.secrets.values())(self._job.settings.redact(text))
 
-    def _settings(self) -> str:
+    def _settings(self, with_plugins: bool) -> str:
         """As JSON or, since anyone on the machine can read a command line, in a file if it names a login."""
         given = settings_for(self._job, self._reach, self._sandbox, self._program)
+        given |= plugins.SETTINGS if with_plugins else {}
         if "sandbox" in given:
             hidden = given["sandbox"]["credentials"]["envVars"]
             denials = ({"name": name, "mode": "deny"} for name in self._login.secrets)
@@ -178,7 +181,10 @@ class _Run:
 
     def _command_line(self, resume: bool) -> list[str]:
         job, answers = self._job, self._job.desk.kind == "answer"
-        told = rails.text(job, self._sandbox.mode, self._extra_rails, self._reach)
+        instructions = Instructions(job, self._supervisor, self._reach)
+        loaded = skills.load(instructions)
+        tools = READING_TOOLS if answers else (*TOOLS, "Skill") if loaded else TOOLS
+        told = rails.text(job, self._sandbox.mode, self._extra_rails, instructions=instructions)
         rails_file = job.scratch / "rails.md"
         rails_file.write_text(told, "utf-8", "replace")
         # fmt: off
@@ -186,11 +192,13 @@ class _Run:
             self._program, "-p", "--verbose",
             "--input-format", "stream-json", "--output-format", "stream-json",
             "--permission-mode", "manual", "--permission-prompt-tool", "stdio",
-            "--setting-sources", "", "--settings", self._settings(), "--strict-mcp-config",
-            "--tools", ",".join(READING_TOOLS if answers else TOOLS),
+            "--setting-sources", "", "--settings", self._settings(bool(loaded)), "--strict-mcp-config",
+            "--tools", ",".join(tools),
             "--system-prompt-snapshot", "off", "--append-system-prompt-file", str(rails_file),
         ]
         # fmt: on
+        for plugin in plugins.write(loaded, Path(self._reach.shell_files, "plugins"), job.settings.redact):
+            argv += ["--plugin-dir", str(plugin)]
         ours = own_tools.CONFIG if self._supervisor.tools else {}
         if not answers and (servers := mcp_config.for_runs(job.settings) | ours):
             (job.scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))

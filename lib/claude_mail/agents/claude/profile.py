@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from claude_mail.agents.instructions import claude_folder
 from claude_mail.config.envfile import read_text
 from claude_mail.config.settings import Settings
 from claude_mail.errors import SettingsError
@@ -33,17 +34,13 @@ class Login(NamedTuple):
         return {n: value for n, value in self.env.items() if re.search(_SECRET, n) and not value.isdigit()}
 
 
-def folder(settings: Settings) -> Path:
-    return Path(settings.agent_env.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-
-
 def preferences(settings: Settings) -> dict[str, Any]:
-    return _read(folder(settings) / "settings.json")
+    return _read(claude_folder(settings) / "settings.json")
 
 
 def state(settings: Settings) -> dict[str, Any]:
     moved = settings.agent_env.get("CLAUDE_CONFIG_DIR")
-    return _read((folder(settings) if moved else Path.home()) / ".claude.json")
+    return _read((claude_folder(settings) if moved else Path.home()) / ".claude.json")
 
 
 def login(settings: Settings) -> Login:

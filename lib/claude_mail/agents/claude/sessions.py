@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from claude_mail.agents import remarks
 from claude_mail.agents.claude import profile
+from claude_mail.agents.instructions import claude_folder
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.text import one_line
@@ -67,7 +68,7 @@ def latest(settings: Settings, folder: Path, without: Collection[str] = ()) -> S
 
 def transcript(settings: Settings, session: str) -> Path | None:
     """Any session's, a thread's too."""
-    projects = (profile.folder(settings) / "projects").glob("*/")
+    projects = (claude_folder(settings) / "projects").glob("*/")
     return next((file for project in projects if (file := project / f"{session}.jsonl").is_file()), None)
 
 
@@ -84,7 +85,7 @@ def _project_name(path: str) -> str:
 
 def _files(settings: Settings, without: Collection[str]) -> list[Path]:
     times = {}
-    for file in (profile.folder(settings) / "projects").glob("*/*.jsonl"):
+    for file in (claude_folder(settings) / "projects").glob("*/*.jsonl"):
         if file.stem not in without and re.fullmatch(_ID, file.stem):
             with suppress(OSError):
                 times[file] = file.stat().st_mtime
