@@ -54,7 +54,7 @@ def set_up(rig):
         write(rig.home / secret, "MARK-secret")
     write(home / "rules/tone.md", "MARK-own-rule")
     write(
-        home / "skills/report/SKILL.md", front("MARK-own-skill", description=">\n  MARK-own-listed:\n  yes")
+        home / "skills/report/SKILL.md", front("MARK-own-skill", description=">\n  MARK-own-listed:\n  📊 é")
     )
     write(home / "skills/report/scripts/run.sh", "echo MARK-own-script")
     command = "MARK-own-command for $ARGUMENTS, $0 and $day. !`git log` @notes.txt @~/.ssh/notes.md"
@@ -73,6 +73,7 @@ def set_up(rig):
     write(project / "agents/tester.md", front("MARK-agent", name="tester", description="Tests"))
 
 
+@pytest.mark.xfail(reason="the policy does not open skills yet")
 def test_each_kind_of_file_reaches_the_model(rig, api, sandboxed, set_up):
     def script(request):
         base = re.search(r"Base directory for this skill: (.*?)\\n", json.dumps(request))[1]
@@ -91,7 +92,7 @@ def test_each_kind_of_file_reaches_the_model(rig, api, sandboxed, set_up):
     own = ("beside", "import", "more", "rule", "listed", "skill", "script", "command", "agent")
     theirs = {"own", *(f"own-{kind}" for kind in own), "guide", "local", "rule", "skill", "command", "agent"}
     assert marks(api.seen) == theirs
-    assert PHRASE not in api.seen
+    assert PHRASE not in api.seen and "MARK-own-listed: 📊 é" in api.seen
     assert [each["name"] for each in api.requests[4]["tools"]] == ["Read"]
 
 

@@ -36,7 +36,7 @@ def claude_folder(settings: Settings) -> Path:
 
 
 class Place(NamedTuple):
-    """A folder that may hold rules, skills, commands and subagents: claude's own, or a project's `.claude`."""
+    """A folder of rules, skills, commands and subagents: claude's own, or a project's `.claude`."""
 
     folder: str
     project: str = ""  # where the run works on that project; empty for the owner's

@@ -12,6 +12,7 @@ from claude_mail import templates
 from claude_mail.agents.instructions import Instructions
 from claude_mail.config.envfile import optional_text
 from claude_mail.job import Job, Supervisor
+from claude_mail.policy import grants
 from claude_mail.policy.paths import Reach, real
 
 DECLINE = "[[leave for a person]]"
@@ -32,7 +33,7 @@ def text(
         values = {
             "mode": {name: name == mode for name in ("sandbox", "acceptEdits", "bypassPermissions", "codex")},
             "by_owner": job.by_owner,
-            "hosts": ", ".join(settings.sandbox_hosts),
+            "hosts": ", ".join(grants.hosts(job)),
             "commands": ", ".join(settings.approved_commands),
             "read_remotes": settings.read_remotes and job.by_owner,
             "ports": ", ".join(map(str, settings.sandbox_ports)),
