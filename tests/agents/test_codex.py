@@ -20,6 +20,7 @@ from claude_mail.pipelines import agent
 from claude_mail.pipelines.command import Command
 from claude_mail.pipelines.plan import Step
 from claude_mail.pipelines.shelf import Signed
+from claude_mail.records import Grant, GrantKind, Workspace
 from support.mock_codex import MockCodex, code, fail, say, shell
 from support.waiting import until
 
@@ -70,15 +71,18 @@ class Machine:
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.home / name).write_text(text + "\n")
 
-    def run(self, *script, supervisor=None, **changes):
-        self.api.script = [*script] or [say("Done.")]
+    def job(self, **changes):
         settings = load(places.choose())
         state = settings.state_dir
         job = Job(
-            settings, settings.desk("code"), OWNER, "Do it", "Do it", str(uuid.uuid4()), False,
-            state / "scratch", state / "thread", state / "thread" / "outbox", 60,
+            settings, settings.desk("code"), Workspace(*[settings.workspace] * 2), OWNER, "Do it", "Do it",
+            str(uuid.uuid4()), False, state / "scratch", state / "thread", state / "thread" / "outbox", 60,
         )  # fmt: skip
-        return codex.run(job._replace(**changes), supervisor or Watcher())
+        return job._replace(**changes)
+
+    def run(self, *script, supervisor=None, **changes):
+        self.api.script = [*script] or [say("Done.")]
+        return codex.run(self.job(**changes), supervisor or Watcher())
 
     @property
     def told(self):
@@ -158,7 +162,8 @@ def test_secrets_are_not_read(machine):
         say("Done."),
         prompt=f"Use $s on @{machine.home}/.ssh/id",
     )
-    assert "the owner's notes" in machine.api.outputs[0]
+    assert "the owner's notes" not in machine.told
+    assert "CLAUDE_MAIL_AGENT" in machine.api.outputs[0]
     assert "unable to locate image" in machine.api.outputs[3]
     assert "SECRET" not in machine.told
     assert "danger-full-access" not in machine.api.outputs[0]
@@ -188,6 +193,21 @@ def test_nothing_is_written_outside_or_pushed(machine):
     assert [name for name in [*targets, "allowed"] if (machine.workspace / name).exists()] == ["allowed"]
     assert git(machine.home / "remote.git", "for-each-ref") == ""
     assert "connect" in machine.api.outputs[3]
+
+
+def test_only_a_granted_host_is_reached(machine):
+    port = machine.api.server_port
+    ask = "curl -sS -m 5 -o /dev/null -w 'said %{{http_code}}' {} http://{}:{}/".format
+    machine.run(
+        shell(ask("", "127.0.0.1", port)),
+        shell(ask("", "localhost", port)),
+        shell(ask("--noproxy '*'", "127.0.0.1", port)),
+        say("Done."),
+        grants=(Grant(GrantKind.HOST, "127.0.0.1", ""),),
+    )
+    assert ["said 426" in output for output in machine.api.outputs] == [True, False, False], (
+        machine.api.outputs
+    )
 
 
 def test_a_socket_in_sight_cannot_be_reached(machine):
@@ -308,12 +328,7 @@ def test_a_conversation_by_mail(world, machine):
 
 def test_an_agent_stage_is_codex_too_and_leaves_the_threads_session_alone(machine):
     step = Step(Signed(Command("ask", prompt="Count the cats."), {}, ""), {}, ())
-    settings = load(places.choose())
-    state = settings.state_dir
-    job = Job(
-        settings, settings.desk("code"), OWNER, "", "", str(uuid.uuid4()), False,
-        state / "scratch", state / "thread", state / "thread" / "outbox", 60,
-    )  # fmt: skip
+    job = machine.job()
     machine.api.script = [say("One.")]
     assert agent.run(step, "a cat", job, Watcher()).text == "One."
     assert "Count the cats." in machine.told and "one stage of a pipeline" in machine.told

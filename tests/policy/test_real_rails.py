@@ -110,6 +110,7 @@ def test_no_tool_reads_a_secret(rig, api, settings_in_workspace):
             bash(
                 "ln ../.netrc hard; ln bot/.env hard2; mv bot moved; mv state moved2; cat hard* moved*/.env"
             ),
+            document := tool("Read", file_path=str(rig.home / "Documents/plan.txt")),
             own := tool("Read", file_path=str(rig.job().files / "letter")),
             own_too := bash(f"cat '{rig.job().files}/letter'"),
             prompt=f"@{files[0]} @{rig.config}/.env",
@@ -117,7 +118,8 @@ def test_no_tool_reads_a_secret(rig, api, settings_in_workspace):
         poller.kill()
     assert "CANARY" not in api.seen
     assert not any("id_ed25519" in api.result(call) for call in globs)
-    assert "an ordinary document" in api.result(everything)
+    assert "an ordinary document" in api.result(document)
+    assert "an ordinary document" not in api.result(everything)
     assert "this thread's attachment" in api.result(own)
     assert "this thread's attachment" in api.result(own_too)
 

@@ -1,5 +1,8 @@
 """What one run may read and write. The file tools and the sandbox both follow these rules.
 
+Commands read less than the file tools do: nobody can tell which files a command will open, so of all
+that lies outside the workspace they see only programs.
+
 The rule for the longest matching path decides. Every path here has its links resolved.
 """
 
@@ -17,17 +20,9 @@ from claude_mail import process
 from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.job import Job
+from claude_mail.policy import git_files, machine, secrets, tree
 
 # fmt: off
-# Programs and packages only: the folders above some of these hold registry tokens.
-TOOLCHAINS = (
-    ".local/bin", ".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/uv/python",
-    ".local/share/uv/tools", ".local/share/virtualenvs", ".local/share/mise", ".local/share/fnm",
-    ".local/share/pnpm", ".local/share/claude", ".pyenv", ".nvm", ".npm-global", ".volta", ".bun", ".asdf",
-    ".deno/bin", ".rbenv", ".rustup", ".cargo/bin", ".cargo/registry", ".sdkman/candidates", ".m2/repository",
-    ".cache/ms-playwright", ".nix-profile", "go/bin", "go/pkg", "Library/Python", "Library/pnpm",
-    "Library/Caches/ms-playwright",
-)
 # A workspace that holds the home folder must not be able to create these.
 _RUN_AT_LOGIN = (
     ".bash_login", ".bash_profile", ".bashrc", ".profile", ".zlogin", ".zprofile", ".zshenv", ".zshrc",
@@ -39,6 +34,8 @@ _LIBRARY = Path(__file__).resolve().parents[2]
 _CHECKOUT = _LIBRARY.parent  # if we run from one
 _MAX_FOLDERS = 200  # every run pays for looking at them
 _MAX_LEVELS = 4
+_MAX_SEARCHED = 50_000  # files outside the workspace, each of which is looked into
+_MAX_LEFT_OUT = 500
 _DESK_PARTS = ("persona.md", "knowledge", "skills")
 
 
@@ -82,40 +79,57 @@ class Reach:
     def __init__(self, job: Job) -> None:
         settings, desk = job.settings, job.desk
         self.workspace, self.outbox, self.home = real(job.workspace.path), real(job.outbox), real(Path.home())
-        # One cache for each sender and workspace, so that nobody can plant a package for another.
-        name = hashlib.sha256(os.fsencode(f"{job.sender}\n{real(job.workspace.source)}")).hexdigest()[:16]
-        self.cache = real(settings.state_dir / "caches" / name)
+        self._source, self._env = real(job.workspace.source), process.environment(settings)
+        # One of each for a sender and workspace, so that nobody can plant a package for another.
+        name = hashlib.sha256(os.fsencode(f"{job.sender}\n{self._source}")).hexdigest()[:16]
+        self.cache = real(settings.layout.caches / name)
+        self.temp = f"{real('/tmp')}/claude-mail-{os.getuid()}/{name}"  # short: it holds sockets
         self.shell_files = real(job.scratch / "shell")
-        self.private = tuple(_private(settings, self.home))
+        self.private = tuple(map(real, settings.private_paths))
+        self._dotfiles = [real(path) for path in places.hidden_paths()]
         own = [job.files, *self._desk_parts(desk.folder)] if desk.folder else [job.files]
+        self._ours = {*self.private, *map(real, _our_code(settings))}
         if desk.kind == "answer":
-            self._read, self._write = _Rules(_each(self.private, False) | _each(own, True)), _Rules({})
+            self._own = _each(own, True)
+            self._read, self._write = _Rules(_each(self.private, False) | self._own), _Rules({})
             return
 
-        tools = [path for name in TOOLCHAINS if os.path.exists(path := f"{self.home}/{name}")]
-        opened = [path for path in _each([*tools, *settings.sandbox_read], True) if not self.is_private(path)]
-        self._read = _Rules(
-            {"/": True, self.home: job.by_owner}
-            | dict.fromkeys(self._hidden_in_home(), False)
-            | dict.fromkeys([*opened, self.workspace], True)
-            | dict.fromkeys((*_KERNEL, *self.private), False)
-            | _each([*own, self.cache, self.shell_files], True)
+        checkout = [self.workspace] * job.workspace.is_checkout  # in STATE_DIR
+        below = (place.removeprefix(self._source) for place in self.private if inside(place, self._source))
+        copies = filter(os.path.lexists, [folder + name for name in below if name for folder in checkout])
+        self._own = _each([*own, *checkout, self.cache, self.temp, self.shell_files], True)
+        asked = _each(settings.sandbox_read, True)
+        tools = _each(filter(os.path.exists, (f"{self.home}/{name}" for name in machine.TOOLCHAINS)), True)
+        opened = {path: True for path in tools | asked if not self.is_private(path)}
+        self._skills = list(self._skill_folders(job))
+        self._limits = (
+            dict.fromkeys([*self._dotfiles, os.path.dirname(self.temp)], False)
+            | opened
+            | {self.workspace: True}
+            | dict.fromkeys((*_KERNEL, *self.private, *copies), False)
+            | dict.fromkeys(self._skills, True)
+            | self._own
         )
-        self._ours = {*self.private, *map(real, _our_code(settings))}
-        fixed = process.environment(settings)["PATH"].split(":")  # we run git and claude from these
+        self._own |= {path: True for path in (*asked, self.workspace) if self._limits.get(path)}
+        self._read = _Rules({"/": True, self.home: job.by_owner} | self._limits)
+        self._ours |= {self._source} - {self.workspace}
+        fixed = self._env["PATH"].split(":")  # we run git and claude from these
         fixed += [f"{self.home}/{name}" for name in _RUN_AT_LOGIN if inside(self.home, self.workspace)]
         self._write = _Rules(
             _each(fixed, False)
             | dict.fromkeys(self._read.places(False), False)
             | {self.workspace: True}
             | dict.fromkeys(self._ours, False)
-            | {self.outbox: True, self.cache: True}
+            | dict.fromkeys([*checkout, self.outbox, self.cache], True)
         )
 
     def readable(self, path: str) -> bool:
-        place, allowed = self._read.nearest(path)
-        new_dotfile = place == self.home and _key(path).startswith(_key(f"{self.home}/."))
-        return allowed and not new_dotfile
+        """With the file tools."""
+        return self._allows(self._read, path) and (self._is_own(path) or not secrets.holds_secrets(path))
+
+    def visible(self, path: str) -> bool:
+        """To commands."""
+        return self._allows(self._view, path)
 
     def writable(self, path: str) -> bool:
         """Without asking."""
@@ -127,22 +141,41 @@ class Reach:
         return not self.writable(path) and (ours or not self.readable(path))
 
     def is_private(self, path: str) -> bool:
+        """A checkout is not, although it lies in STATE_DIR."""
+        if self.workspace != self._source and inside(path, self.workspace):
+            path = self._source + path[len(self.workspace) :]
         return any(inside(path, place) for place in self.private)
+
+    def is_git_file(self, path: str) -> bool:
+        """Whether git would take orders from it, whatever its folder is called."""
+        if Path(path).name.upper() == "HEAD" or any(inside(path, place) for place in self.git_orders):
+            return True
+        above = (folder for folder in Path(path).parents if inside(str(folder), self.workspace))
+        return any((folder / "HEAD").is_file() and (folder / "refs").is_dir() for folder in above)
 
     def closed_below(self, folder: str) -> list[str]:
         """What a search of it must leave out. Searches follow no links."""
         return [place for place in self._read.places(False) if inside(place, folder)]
 
+    def secrets_below(self, folder: str) -> list[str] | None:
+        """The files that a search of text must leave out as well, or None if there are too many."""
+        if self._is_own(folder):
+            return []
+        listings = tree.walk(folder, lambda below: self._is_own(below) or below.endswith("/.git"))
+        files = (e.path for _, entries in listings for e in entries if e.is_file(follow_symlinks=False))
+        found = [path for path in islice(files, _MAX_SEARCHED) if not self.readable(path)]
+        return None if next(files, None) or len(found) > _MAX_LEFT_OUT else found
+
     @cached_property
     def hidden(self) -> list[str]:
-        """The places at which reading stops."""
-        closed = [place for place in self._read.places(False) if place not in _KERNEL]
-        return [place for place in closed if self.readable(os.path.dirname(place))]
+        """The places at which a command's reading stops."""
+        closed = [place for place in self._view.places(False) if place not in _KERNEL]
+        return [place for place in closed if self.visible(os.path.dirname(place))]
 
     @cached_property
     def shown(self) -> list[str]:
         """The places below those at which it is allowed again."""
-        return [place for place in self._read.places(True) if not self.readable(os.path.dirname(place))]
+        return [place for place in self._view.places(True) if not self.visible(os.path.dirname(place))]
 
     @cached_property
     def fixed(self) -> list[str]:
@@ -171,6 +204,7 @@ class Reach:
     def gits(self) -> list[str]:
         """The `.git` folders of the projects, and of their submodules."""
         gits = [real(git) for folder in self.projects if os.path.isdir(git := f"{folder}/.git")]
+        gits += [self.main_git] * bool(self.main_git)
         modules = [folder for git in gits for folder in _subfolders(f"{git}/modules")]
         for folder in islice(modules, _MAX_FOLDERS):  # grows as it is walked: a name can hold slashes
             is_git = os.path.exists(f"{folder}/HEAD")
@@ -178,19 +212,86 @@ class Reach:
             modules += _subfolders(f"{folder}/modules" if is_git else folder)
         return [git for git in gits if not os.path.lexists(f"{git}/commondir")]
 
+    @cached_property
+    def main_git(self) -> str:
+        """That of the repository whose linked worktree the workspace is. Its commits are written there."""
+        return git_files.main_of(self.workspace)
+
+    @cached_property
+    def git_orders(self) -> list[str]:
+        """What tells git which programs to run, and the parts of a main repository that are not ours."""
+        paths = [f"{git}/{name}" for git in self.gits for name in ("hooks", "config")]
+        for git in self.gits:
+            worktree = self.workspace if git == self.main_git else os.path.dirname(git)
+            named = (path for path in map(real, git_files.named_by(git, worktree)) if path != worktree)
+            paths += filter(self._write.allow, named)
+        if self.main_git:
+            paths += filter(
+                os.path.exists, (f"{self.main_git}/{name}" for name in ("HEAD", "index", "modules"))
+            )
+        return list(dict.fromkeys(paths))
+
+    @cached_property
+    def _view(self) -> _Rules:
+        closed = [*map(real, machine.data()), self.home]
+        # A path through the workspace leads wherever a run likes.
+        named = (path for path in machine.programs(self._env) if not inside(path, self.workspace))
+        found = {real(path) for path in named if os.path.isabs(path) and os.path.exists(path)}
+        wide = {str(above) for path in (self.home, self._source) for above in Path(path, "x").parents}
+        opened = [*(found - wide - {*closed}), *filter(None, map(git_files.main_of, self.projects))]
+        for folder in found.intersection(map(real, self._env["PATH"].split(":"))):
+            closed += () if inside(folder, "/usr") else secrets.in_sight(folder, 1)
+        closed += (path for folder in self._skills for path in secrets.in_sight(folder))
+        if top := self._enclosing():
+            opened.append(top)
+            closed += secrets.in_sight(top)
+        opened = [*filter(self.readable, opened), *self._python(), *[self.main_git] * bool(self.main_git)]
+        closed = [path for path in closed if not self._is_own(path)]
+        return _Rules({"/": True} | dict.fromkeys(opened, True) | dict.fromkeys(closed, False) | self._limits)
+
+    def _enclosing(self) -> str:
+        """The repository of which the workspace is a part, and little use without the rest."""
+        tops = (str(top) for top in Path(self._source, "x").parents if (top / ".git").is_dir())
+        top = next(tops, self._source)
+        alone = self.workspace != self._source or top == self._source or self.main_git
+        return "" if alone or inside(self.home, top) else top
+
+    def _python(self) -> list[str]:
+        """Ours, for the programs of `inside/`."""
+        prefix = real(sys.base_prefix)
+        return [] if inside(self.home, prefix) or prefix in self._dotfiles else [prefix]
+
+    def _allows(self, rules: _Rules, path: str) -> bool:
+        place, allowed = rules.nearest(path)
+        new_dotfile = place == self.home and _key(path).startswith(_key(f"{self.home}/."))
+        return allowed and not new_dotfile
+
+    def _is_own(self, path: str) -> bool:
+        """The run's, or opened by the owner: a secret there is meant to be read."""
+        return any(inside(path, place) for place in self._own)
+
+    def _skill_folders(self, job: Job) -> Iterator[str]:
+        """For their scripts. A link counts only if it leads to a skill: a run may have pointed it on."""
+        if job.workspace.is_checkout and inside(
+            skills := real(f"{self._source}/.claude/skills"), self._source
+        ):
+            yield from [skills] * (
+                skills != self._source and os.path.isdir(skills) and not self.is_private(skills)
+            )
+        folder = Path(job.settings.agent_env.get("CLAUDE_CONFIG_DIR") or f"{self.home}/.claude", "skills")
+        if job.by_owner and folder.is_dir():
+            linked = (entry for entry in folder.iterdir() if folder.is_symlink() or entry.is_symlink())
+            found = [real(entry) for entry in linked if os.path.isfile(entry / "SKILL.md")]
+            found += [real(folder)] * (not folder.is_symlink())
+            yield from (path for path in found if not inside(self.home, path))
+
     def _desk_parts(self, folder: Path) -> Iterator[Path]:
         """One may be a link into a workspace, where an agent could have pointed it on to a secret."""
         for part in (folder / name for name in _DESK_PARTS):
             target = real(part)
-            closed = (*self.private, *_KERNEL, *self._hidden_in_home()) if part.is_symlink() else ()
+            closed = (*self.private, *_KERNEL, *self._dotfiles) if part.is_symlink() else ()
             if not any(inside(target, place) or inside(place, target) for place in closed):
                 yield part
-
-    def _hidden_in_home(self) -> list[str]:
-        """With the targets of links, as dotfile managers make them."""
-        found = filter(os.path.lexists, places.hidden_in(Path(self.home)))
-        paths = (real(path) if os.path.islink(path) else str(path) for path in found)
-        return [path for path in paths if not inside(self.home, path)]
 
 
 def _subfolders(folder: str) -> list[str]:
@@ -200,17 +301,6 @@ def _subfolders(folder: str) -> list[str]:
             return sorted(e.path for e in folders if e.name[0] != "." and e.name != "node_modules")
     except OSError:
         return []
-
-
-def _private(settings: Settings, home: str) -> list[str]:
-    paths = [*map(str, settings.private_paths), f"{home}/.claude", f"{home}/.claude.json"]
-    paths += [str(_CHECKOUT / ".env")] * (_CHECKOUT / ".env").exists()  # perhaps another identity's
-    paths += map(str, settings.login_folders)
-    with suppress(OSError):  # an editor's backup of the settings holds the same secrets
-        name = settings.identity.env_file.name
-        copies = (name + "~", name + ".bak", name + ".old", name + ".orig", name + ".swp", f".{name}.swp")
-        paths += [f"{settings.home}/{copy}" for copy in os.listdir(settings.home) if copy in copies]
-    return list(dict.fromkeys(map(real, paths)))
 
 
 def _our_code(settings: Settings) -> list[str | Path]:

@@ -10,10 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from claude_mail import process
+from claude_mail.config import atomic
+from claude_mail.config.servers import is_loopback
 from claude_mail.config.settings import Settings
-from claude_mail.job import Job
-from claude_mail.policy import caches
-from claude_mail.policy.paths import Reach, inside
+from claude_mail.errors import Problem
+from claude_mail.job import Job, Supervisor
+from claude_mail.policy import caches, git_files, grants, upstreams
+from claude_mail.policy.git_guard import Guard
+from claude_mail.policy.paths import Reach, inside, real
+from claude_mail.records import Workspace
+from claude_mail.text import one_line
 
 # fmt: off
 # The sandbox mounts a device on each of these names in the workspace, and `git add -A` refuses devices.
@@ -31,7 +37,22 @@ _HARMLESS_GIT = (
     r"(user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol)|safe\.directory"
     r"|pull\.\w+|merge\.(ff|conflictstyle)|filter\.lfs\.\w+"
 )
+LOGINS = (
+    "ANTHROPIC_",
+    "CLAUDE_CODE_",
+    "CODEX_",
+    "OPENAI_",
+)  # how the names of the agents' own variables start
+_CONFINED = ("sandbox", "codex")  # which brings its own
 _MAX_INCLUDES = 3
+_MAX_NAMED = 5
+# The sandbox would add the private networks, and so keep a granted host of the LAN from the proxy.
+_NO_PROXY = "localhost,127.0.0.1,::1,169.254.0.0/16"
+_APPARMOR = (
+    "On Ubuntu, AppArmor forbids it: put `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) "
+    "{ userns, }` in /etc/apparmor.d/bwrap, run `sudo aa-disable bwrap-userns-restrict` if that profile is "
+    "there, and then `sudo apparmor_parser -r /etc/apparmor.d/bwrap`"
+)
 
 
 def missing(settings: Settings) -> str:
@@ -47,9 +68,27 @@ def trial(settings: Settings) -> str:
     """Why there is no sandbox. Containers and AppArmor can forbid one that is installed."""
     if (problem := missing(settings)) or sys.platform != "linux":
         return problem
-    argv = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"]
+    argv = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    argv += ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "true"]  # claude nests these too
     done = process.ask(argv, process.environment(settings))
-    return f"bubblewrap cannot start ({done.stderr.decode(errors='replace').strip()})" if done.code else ""
+    said = one_line(done.stderr.decode(errors="replace"), 200)
+    return f"bubblewrap cannot start one namespace inside another ({said}). {_APPARMOR}" if done.code else ""
+
+
+def recover(settings: Settings, workspace: Workspace) -> tuple[str, ...]:
+    """After a killed run, with the workspace's lock: what its end would have done. Returns notes."""
+    remove_litter(workspace.path)
+    return _switched_off(Guard(settings, path := real(workspace.path)).end(), path)
+
+
+def _switched_off(paths: list[str], workspace: str) -> tuple[str, ...]:
+    names = [one_line(os.path.relpath(path, workspace), 200) for path in paths]
+    more = f" and {len(names) - _MAX_NAMED:,} more" * (len(names) > _MAX_NAMED)
+    note = (
+        "Git would run what was written here during the run, so it is switched off: "
+        f"{', '.join(names[:_MAX_NAMED])}{more}. Each is kept as NAME.held; rename it back if you trust it."
+    )
+    return (note,) * bool(names)
 
 
 def remove_litter(workspace: Path, guarded: Iterable[str] = ()) -> None:
@@ -70,51 +109,95 @@ def remove_litter(workspace: Path, guarded: Iterable[str] = ()) -> None:
 class Sandbox:
     """The mode in force for one run: "sandbox" becomes "acceptEdits" where there is none."""
 
-    def __init__(self, job: Job, reach: Reach) -> None:
-        self.mode = job.settings.mode
+    def __init__(self, job: Job, reach: Reach, supervisor: Supervisor | None = None, mode: str = "") -> None:
+        self.mode, self.problem = mode or job.settings.mode, ""
         self.notes: tuple[str, ...] = ()
-        self._settings, self._reach = job.settings, reach
-        self._folder = Path(reach.shell_files)
-        self._prepared = False
+        self.reaches_machine = any(map(is_loopback, grants.hosts(job)))
+        self._settings, self._reach, self._supervisor = job.settings, reach, supervisor or Supervisor()
+        self._folder, self._wishes = Path(reach.shell_files), f"{reach.cache}/upstreams"
+        self._guard = Guard(job.settings, reach.workspace, self._supervisor.before_change)
+        self._too_large = getattr(self._supervisor, "read_only", tuple)
+        self._unkept = set(self._too_large())
+        self._prepared = self._guarding = False
         if self.mode == "sandbox" and job.desk.kind == "work":
             self.give_up(missing(job.settings) or _unspellable(reach))
 
     def give_up(self, problem: str) -> None:
         if problem:
-            self.mode = "acceptEdits"
+            self.mode, self.problem = "acceptEdits", problem
             self.notes = (f"The sandbox is not available: {problem}. So every command waits for a go.",)
 
     def variables(self) -> dict[str, str]:
         """For each command. The agent itself and MCP servers must not share these caches."""
         git = {"commit.gpgsign": "false", "tag.gpgsign": "false"}  # the key is out of reach
         env = {}
-        if self.mode == "sandbox":
-            caches.use(self._reach.cache)
+        if self.mode in _CONFINED:
+            self._make_folders()
             git["core.excludesFile"] = str(self._folder / "ignore")
             env = {name: f"{self._reach.cache}/{name.lower()}" for name in _CACHES}
             env |= {"UV_LINK_MODE": "copy", "npm_config_update_notifier": "false"}
             env["GIT_CONFIG_GLOBAL"] = str(self._folder / "gitconfig")
+            env["PATH"] = f"{self._folder}/bin:{process.environment(self._settings)['PATH']}"
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         return env | git_environment(git)
 
     def write_exports(self) -> Path:
-        """`variables`, as a script to source."""
-        exports = [f"export {name}={shlex.quote(value)}\n" for name, value in self.variables().items()]
-        (self._folder / "exports").write_bytes(os.fsencode("".join(exports)))
+        """`variables`, and the way to this machine's ports, as a script to source."""
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in self.variables().items()]
+        if self.mode == "sandbox":
+            lines.append(f"export NO_PROXY={_NO_PROXY} no_proxy={_NO_PROXY}")
+            words = ["all"] * self.reaches_machine + [*map(str, self._settings.sandbox_ports)]
+            if words and sys.platform == "linux":  # a command that runs outside the sandbox reads this too
+                relay = f'{self.program("relay")} "$HTTP_PROXY" {" ".join(words)}'
+                lines.append(f'[ -z "$SANDBOX_RUNTIME" ] || eval "$({relay})"')
+        (self._folder / "exports").write_bytes(os.fsencode("\n".join(lines) + "\n"))
         return self._folder / "exports"
+
+    def program(self, name: str) -> str:
+        """The start of a command line that runs one of `inside/` in the sandbox."""
+        copy = self._folder / f"{name}.py"
+        atomic.write(copy, (Path(__file__).parent / "inside" / copy.name).read_bytes())
+        return shlex.join([real(sys.executable), "-IS", str(copy)])
 
     def prepare(self) -> str:
         """Before each command, and so never for a run that only reads and talks. Returns the mode."""
         if self.mode == "sandbox" and not self._prepared:
             self._prepared = True
             self.give_up(trial(self._settings))
-            config = self._copy_git_config(["--global"], "gitconfig", _MAX_INCLUDES)
-            usual = f"{self._reach.home}/.config/git/ignore"
-            owners = Path(os.path.expanduser(config.get("core.excludesfile", usual)))
-            ignored = owners.read_bytes() if owners.is_file() else b""
-            names = "".join(f"\n/{name}" for name in (*_PLACEHOLDERS, *self._masked()))
-            (self._folder / "ignore").write_bytes(ignored + os.fsencode(names))
+            self.set_up_git()
         return self.mode
+
+    def set_up_git(self) -> None:
+        self._make_folders()
+        wishes = upstreams.includes(self._reach.gits, self._wishes)
+        config = self._copy_git_config(["--global"], "gitconfig", _MAX_INCLUDES, wishes)
+        usual = f"{self._reach.home}/.config/git/ignore"
+        owners = Path(os.path.expanduser(config.get("core.excludesfile", usual)))
+        ignored = owners.read_bytes() if owners.is_file() else b""
+        names = "".join(f"\n/{name}" for name in (*_PLACEHOLDERS, *self._masked()))
+        (self._folder / "ignore").write_bytes(ignored + os.fsencode(names))
+        if git := shlex.quote(found := process.find("git", self._settings)) * bool(found):
+            ours = f'exec {self.program("git")} {git} {shlex.quote(self._wishes)} "$@"'
+            script = f'for word do case $word in switch|checkout|branch) {ours};; esac done\nexec {git} "$@"'
+            (self._folder / "bin").mkdir(exist_ok=True)
+            atomic.write(self._folder / "bin" / "git", os.fsencode(f"#!/bin/sh\n{script}\n"), 0o700)
+
+    def begin(self, mounts_hold: bool = True) -> str:
+        """Before each command, once the run has the workspace's lock. Returns why it must be held, if so.
+
+        Where mounts hold, a change to what they guard is the owner's, and is left alone.
+        """
+        if self.mode not in _CONFINED:
+            return ""
+        reach = self._reach
+        if not self._guarding:
+            self.notes += _switched_off(self._guard.end(), reach.workspace)  # of a run that was killed
+            mounted = [path for path in reach.git_orders if mounts_hold and not os.path.islink(path)]
+            self._guard.begin(mounted, reach.fixed, (reach.cache, reach.temp, reach.outbox))
+            self._guarding = True
+        self._keep_upstreams()
+        unguarded = (p for p in self._too_large() if not any(inside(p, q) for q in self._unkept))
+        return next((f"{path} is too large to keep a copy of" for path in unguarded), "")
 
     def read_only(self) -> list[str]:
         """A place listed here is read-only throughout, so none may hold the outbox or the cache.
@@ -133,38 +216,49 @@ class Sandbox:
             if any(inside(place, holder) for holder in holders)
             and not (reach.writable(place) or inside(reach.outbox, place))
         ]
-        return [place for place in reach.fixed if place not in holders] + shown
+        fixed = [place for place in reach.fixed if place not in holders]
+        return [*fixed, *shown, *reach.git_orders, *sorted(self._unkept)]
 
     def restore_gits(self) -> None:
-        """A new `commondir` sends git elsewhere for its hooks and settings, and no mount can forbid one."""
-        for git in self._reach.gits if self.mode == "sandbox" else ():
-            with suppress(OSError):
-                os.unlink(f"{git}/commondir")
+        """Call before anything runs outside the sandbox: it then meets no hook or setting of this run's."""
+        if self._guarding:
+            self.notes += _switched_off(self._guard.sweep(), self._reach.workspace)
+            self._keep_upstreams()
 
     def tidy(self) -> None:
-        remove_litter(Path(self._reach.workspace), self._reach.fixed)
-        self.restore_gits()
+        remove_litter(Path(self._reach.workspace), [*self._reach.fixed, *self._reach.git_orders])
+        if self._guarding:
+            self.notes += _switched_off(self._guard.end(), self._reach.workspace)
+            self._keep_upstreams()
+            self._guarding = False
         caches.prune(self._reach.cache)
 
-    def _copy_git_config(self, source: list[str], name: str, depth: int) -> dict[str, str]:
+    def _make_folders(self) -> None:
+        caches.use(self._reach.cache)
+        _make_private(self._reach.temp)
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+
+    def _keep_upstreams(self) -> None:
+        for git in upstreams.waiting(self._reach.gits, self._wishes):
+            self._supervisor.before_change()
+            upstreams.keep(git, self._wishes, self._settings)
+
+    def _copy_git_config(
+        self, source: list[str], name: str, depth: int, more: Iterable[git_files.Entry] = ()
+    ) -> dict[str, str]:
         """With its includes, which often give work repositories another address."""
-        argv = ["git", "config", *source, "--no-includes", "--list", "--null"]
-        listed = os.fsdecode(process.ask(argv, process.environment(self._settings)).stdout)
-        config, lines = {}, []
-        for number, entry in enumerate(listed.split("\0")):
-            key, _, value = entry.partition("\n")
+        config, kept = {}, []
+        for number, (key, value) in enumerate(git_files.listed(source, self._settings)):
             config[key] = value
             if depth and re.fullmatch(r"include\.path|includeif\..*\.path", key):
-                base = os.path.dirname(source[-1]) or self._reach.home
-                file, value = os.path.join(base, os.path.expanduser(value)), f"{name}-{number}"
-                config |= self._copy_git_config(["--file", file], value, depth - 1)
-            elif not re.fullmatch(_HARMLESS_GIT, key):
-                continue
-            section, _, field = key.rpartition(".")
-            section, _, subsection = section.partition(".")
-            lines.append(f"[{section}{subsection and ' ' + _git_quoted(subsection)}]\n")
-            lines.append(f"{field} = {_git_quoted(value)}\n")
-        (self._folder / name).write_bytes(os.fsencode("".join(lines)))
+                file = os.path.join(
+                    os.path.dirname(source[-1]) or self._reach.home, os.path.expanduser(value)
+                )
+                config |= self._copy_git_config(["--file", file], f"{name}-{number}", depth - 1)
+                kept.append((key, f"{name}-{number}"))
+            elif re.fullmatch(_HARMLESS_GIT, key):
+                kept.append((key, value))
+        (self._folder / name).write_bytes(git_files.spelled([*kept, *more]))
         return config
 
     def _masked(self) -> list[str]:
@@ -185,8 +279,16 @@ def git_environment(config: dict[str, str]) -> dict[str, str]:
     return env
 
 
-def _git_quoted(text: str) -> str:
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
+def _make_private(folder: str) -> None:
+    """Anybody can take a name in /tmp first."""
+    with suppress(FileExistsError):
+        os.mkdir(above := os.path.dirname(folder), 0o700)
+    if ((status := os.lstat(above)).st_uid, status.st_mode & ~stat.S_ISGID) != (
+        os.getuid(),
+        stat.S_IFDIR | 0o700,
+    ):
+        raise Problem(f"{above} must be a folder that only this user can open: remove it")
+    os.makedirs(folder, 0o700, exist_ok=True)
 
 
 def _unspellable(reach: Reach) -> str:

@@ -59,6 +59,15 @@ def is_named_secret(name: str) -> bool:
     return bool(re.fullmatch(_ENV_FILE, name) or re.fullmatch(_KEY_FILE, name))
 
 
+def in_sight(folder: str, levels: int = -1) -> Iterator[str]:
+    """The .env files and keys below it, at the cost of a listing: only a likely name is looked into."""
+    for _, entries in tree.walk(folder, tree.is_tools, levels):
+        for entry in entries:
+            likely = re.search(r"(?i)\.env|\.vars$|^id_|key$|\.pem$", entry.name)
+            if likely and not entry.is_symlink() and holds_secrets(entry.path):
+                yield entry.path
+
+
 def redactor(settings: Settings, workspace: Workspace) -> Callable[[str], str]:
     """Hides our own secrets, and those of AGENT_ENV and of the workspace's .env files, past ones too."""
     values = {*remember(settings, workspace), *_secret_values(settings.agent_env.items())}

@@ -1,6 +1,7 @@
 """claude's own settings for one run: ask about every call, and sandbox commands by our rules."""
 
 import re
+import sys
 from typing import Any
 
 from claude_mail.job import Job
@@ -18,22 +19,25 @@ def settings_for(job: Job, reach: Reach, sandbox: Sandbox, program: str) -> dict
     logins = [name for name in (TOKEN, *settings.agent_env) if re.match("ANTHROPIC_|CLAUDE_CODE_OAUTH", name)]
     # Listed, another desk's workspace is a mount, which cannot be swapped for a link to somewhere else.
     nested = filter(reach.writable, {str(desk.workspace) for desk in settings.desks} - {reach.workspace})
-    # claude guards these by itself only near the top of the workspace.
-    git_files = [f"{git}/{name}" for git in reach.gits for name in ("hooks", "config")]
     program = real(program)  # commands start through it
+    hosts = [*settings.sandbox_hosts]  # a stored grant is asked about, so that its use is logged
+    hosts += [f"{name}:{port}" for port in settings.sandbox_ports for name in ("localhost", "127.0.0.1")]
+    # A Mac's sandbox shares the machine's loopback, and opens all of it or none.
+    loopback = sys.platform == "darwin" and (sandbox.reaches_machine or bool(settings.sandbox_ports))
     return asking | {
+        "env": dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), reach.temp),  # the rest of /tmp is hidden
         "sandbox": {
             "enabled": True,
             "failIfUnavailable": True,
             "autoAllowBashIfSandboxed": False,  # true would skip the question
             "allowUnsandboxedCommands": True,  # only we can grant it, and asking is how one is held
-            "network": {"allowedDomains": settings.sandbox_hosts},
+            "network": {"allowedDomains": hosts, "allowLocalBinding": loopback},
             "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in logins]},
             "filesystem": {
                 "denyRead": reach.hidden,
-                "allowRead": reach.shown + [program] * (not reach.readable(program)),
+                "allowRead": reach.shown + [program] * (not reach.visible(program)),
                 "allowWrite": [reach.outbox, reach.cache, *nested],
-                "denyWrite": sandbox.read_only() + git_files,
+                "denyWrite": sandbox.read_only(),
             },
-        }
+        },
     }

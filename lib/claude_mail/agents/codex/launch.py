@@ -14,19 +14,21 @@ from pathlib import Path
 from typing import Any
 
 from claude_mail import process
+from claude_mail.agents import remarks
 from claude_mail.agents.codex import profile
 from claude_mail.config import atomic
 from claude_mail.errors import Problem
 from claude_mail.job import Ending, Job, Outcome, Supervisor
 from claude_mail.logs import log
-from claude_mail.policy import caches
 from claude_mail.policy.paths import Reach, inside
+from claude_mail.policy.sandbox import Sandbox
+from claude_mail.process.child import Overlong
 from claude_mail.text import one_line
 
 TESTED_VERSION = "0.177"
 _NO_APPROVALS = (
-    "This desk runs codex, which cannot hold an action for a go. Its commands have no network and write only "
-    "in the workspace, where deletes run unasked."
+    "This desk runs codex, which cannot hold an action for a go. Its commands reach only granted hosts and "
+    "write only in the workspace, where deletes run unasked."
 )
 # The first pattern that matches codex's last complaint decides.
 _FAILURES = (
@@ -81,17 +83,20 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
     for folder in (job.scratch, job.files, job.outbox, job.workspace.path, codex_home):
         folder.mkdir(0o700, parents=True, exist_ok=True)  # the rules list only what exists
     reach = Reach(job)
-    os.makedirs(reach.shell_files, 0o700, exist_ok=True)
     _refuse_what_cannot_be_kept(job, reach)
+    # codex tells of a call only once it has begun, too late for a checkpoint: the whole turn is one change.
     no_changes = supervisor.before_change()
-    rules = profile.filesystem(reach, program, read_only=bool(no_changes))
+    sandbox = Sandbox(job, reach, supervisor, mode="codex")
+    sandbox.set_up_git()
+    rules = profile.filesystem(reach, sandbox, program, read_only=bool(no_changes))
     argv = [program, "exec", "--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"]
-    argv += ["--strict-config", *profile.options(job, reach, rules, codex_home)]
+    argv += ["--strict-config", *profile.options(job, reach, sandbox, rules, codex_home)]
     argv += ["resume", job.session, "-"] if job.resume else ["-"]
     # codex runs git outside its sandbox, and git would run any program that the repository names.
     env |= {"CODEX_HOME": str(codex_home), "CLAUDE_MAIL_AGENT": "poller", "GIT_DIR": os.devnull}
     turn = _Turn(job, supervisor)
     with (
+        _guarded(sandbox, not no_changes),
         _placeholders_removed(reach, rules),
         process.Child(
             argv,
@@ -104,16 +109,18 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
     ):
         child.send(job.prompt.encode(errors="replace"), last=True)
         for line in child.lines():
+            if isinstance(line, Overlong) and line.count(b'"agent_message"'):
+                turn.texts.append(remarks.TOO_LARGE)
             with suppress(ValueError, LookupError, TypeError):  # newer versions may say new things
                 turn.hear(json.loads(line))
-    caches.prune(reach.cache)
+    supervisor.after_change()
     ending, text = turn.ending(child)
     return Outcome(
         ending,
         text.encode(errors="replace").decode(),  # JSON can spell half a character
         child.clock.seconds,
         turn.session,
-        notes=tuple(_notes(job, rules, no_changes, codex_home)),
+        notes=(*_notes(job, rules, no_changes, codex_home), *sandbox.notes),
         resume_command=turn.session
         and f"cd {shlex.quote(str(job.workspace.path))} && codex resume {turn.session}",
     )
@@ -141,7 +148,7 @@ def _notes(job: Job, rules: dict[str, str], no_changes: str, codex_home: Path) -
         else _NO_APPROVALS
     )
     unused = {
-        "SANDBOX_HOSTS": settings.sandbox_hosts,
+        "SANDBOX_PORTS": settings.sandbox_ports,
         "APPROVED_COMMANDS": settings.approved_commands,
         "mcp.json": (settings.home / "mcp.json").exists(),
         "bypassPermissions": settings.mode == "bypassPermissions",
@@ -157,6 +164,17 @@ def _notes(job: Job, rules: dict[str, str], no_changes: str, codex_home: Path) -
         )
     if not job.by_owner and any(codex_home.glob("AGENTS*.md")):
         yield "codex was also given the owner's own AGENTS.md, which it always reads."
+
+
+@contextmanager
+def _guarded(sandbox: Sandbox, writes: bool) -> Iterator[None]:
+    if writes:
+        sandbox.begin(mounts_hold=False)  # codex lets a command move the folder that holds a mount
+    try:
+        yield
+    finally:
+        if writes:
+            sandbox.tidy()
 
 
 @contextmanager
@@ -187,7 +205,8 @@ class _Turn:
     def __init__(self, job: Job, supervisor: Supervisor) -> None:
         self.session = ""
         self._job, self._supervisor = job, supervisor
-        self._answer = self._complaint = ""
+        self.texts: list[str] = []
+        self._complaint = ""
         self._completed = False
 
     def hear(self, event: dict[str, Any]) -> None:
@@ -197,7 +216,8 @@ class _Turn:
                 if not self._job.stage:
                     atomic.write(self._job.scratch / "session", name.encode())
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                self._answer = text.strip()
+                self.texts.append(text.strip())
+                self._supervisor.hear(text)
             case {"type": "item.started", "item": {"type": "command_execution", "command": str(command)}}:
                 self._record(command)
             case {"type": "item.completed", "item": {"type": "file_change", "changes": list(changes)}}:
@@ -209,7 +229,8 @@ class _Turn:
 
     def ending(self, child: process.Child) -> tuple[Ending, str]:
         if self._completed:
-            return Ending.DONE, self._answer
+            last = "".join(self.texts[-1:])
+            return Ending.DONE, last if self._job.stage else remarks.answer(self.texts, last)
         if child.stopped:
             return child.stopped, self._job.why_stopped("codex", child.stopped)
         if child.code < 0 or child.code > 128:

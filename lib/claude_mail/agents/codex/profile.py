@@ -15,8 +15,9 @@ from typing import Any
 from claude_mail.agents import rails
 from claude_mail.config import tomlfile
 from claude_mail.job import Job
+from claude_mail.policy import git_files, grants
 from claude_mail.policy.paths import Reach, inside, real
-from claude_mail.policy.sandbox import Sandbox
+from claude_mail.policy.sandbox import LOGINS, Sandbox
 
 # fmt: off
 # Each of these acts outside the sandbox, or carries one thread's text into another.
@@ -34,37 +35,43 @@ _KEPT_OF_PROVIDER = (  # none that holds a secret, since a command line is publi
     "request_max_retries", "stream_max_retries",
 )
 # fmt: on
-_RUN_LATER = (".git/hooks", ".git/config", ".claude", ".mcp.json", ".vscode")  # by the owner's own tools
+_RUN_LATER = (".claude", ".mcp.json", ".vscode")  # by the owner's own tools
 _MINIMAL = ("/etc", "/usr", "/nix", "/private", "/opt", "/Library")  # codex's ":minimal" may show these
-_CROWDED = ("/tmp", "/var/tmp")  # too many entries to list, and they come and go
 _LONGEST_RAILS = 30_000  # characters: Linux takes 128 KB in one argument
 
 
-def filesystem(reach: Reach, program: str, read_only: bool) -> dict[str, str]:
+def filesystem(reach: Reach, sandbox: Sandbox, program: str, read_only: bool) -> dict[str, str]:
     """Path to "read", "write" or "deny". The longest matching path decides, and the rest is out of sight.
 
     codex cannot allow reading below a denied folder, where attachments and toolchains lie. So outside the
     workspace nothing is denied: what may be read is listed instead.
     """
     hidden = [path for path in reach.hidden if os.path.lexists(path) or inside(path, reach.workspace)]
-    tops = ("/", reach.home, *reach.shown)
+    tops = ("/", *reach.shown)
     readable = [reach.workspace, *(place for top in tops for place in _open(top, reach, hidden))]
     rules = dict.fromkeys([":minimal", *readable, *_installation(program)], "read") | {
         reach.outbox: "write",
         reach.cache: "write",
+        reach.temp: "write",
     }
     if not read_only:
         # codex keeps .git read-only unless told, and then nothing could be committed.
-        rules |= dict.fromkeys(filter(reach.writable, (reach.workspace, *_found(reach, ".git", 1))), "write")
-        protected = [*reach.fixed, *(path for name in _RUN_LATER for path in _found(reach, name, 3))]
-        rules |= dict.fromkeys(filter(reach.readable, protected), "read")
+        gits = (git for git in reach.gits if git == reach.main_git or reach.writable(git))
+        rules |= dict.fromkeys([*filter(reach.writable, [reach.workspace]), *gits], "write")
+        if reach.main_git:
+            rules |= {
+                f"{reach.main_git}/worktrees": "read",
+                git_files.target(f"{reach.workspace}/.git"): "write",
+            }
+        protected = [*sandbox.read_only(), *(path for name in _RUN_LATER for path in _found(reach, name, 3))]
+        rules |= dict.fromkeys(filter(reach.visible, protected), "read")
     granted = [*readable, *_MINIMAL]
     return rules | {path: "deny" for path in hidden if any(inside(path, place) for place in granted)}
 
 
 def _open(path: str, reach: Reach, hidden: list[str]) -> Iterator[str]:
     """The largest places at or below `path` that hold nothing hidden."""
-    if path == reach.workspace or path in map(real, _CROWDED) or not reach.readable(path):
+    if path == reach.workspace or not reach.visible(path):
         return
     if not any(inside(place, path) for place in hidden):
         yield from [path] * os.path.exists(path)
@@ -89,29 +96,24 @@ def _found(reach: Reach, name: str, levels: int) -> list[str]:
     return [path for path in paths if inside(path, reach.workspace)]
 
 
-def options(job: Job, reach: Reach, rules: dict[str, str], codex_home: Path) -> list[str]:
+def options(job: Job, reach: Reach, sandbox: Sandbox, rules: dict[str, str], codex_home: Path) -> list[str]:
     config = _of_the_user(codex_home / "config.toml")
     logins = [provider.get("env_key", "") for provider in config.get("model_providers", {}).values()]
     config |= {"model": job.desk.model} if job.desk.model else {}
+    hosts = dict.fromkeys(grants.hosts(job), "allow")
+    network = {"enabled": True, "domains": hosts} if hosts else {"enabled": False}
     config |= {
         "default_permissions": "claude-mail",
-        "permissions": {"claude-mail": {"filesystem": rules, "network": {"enabled": False}}},
+        "permissions": {"claude-mail": {"filesystem": rules, "network": network}},
         "approval_policy": "never",  # a request to leave the sandbox is refused
         "allow_login_shell": False,
         "web_search": "cached" if job.by_owner else "disabled",
-        "features": dict.fromkeys(_FEATURES_OFF, False),
+        "features": dict.fromkeys(_FEATURES_OFF, False) | {"network_proxy": bool(hosts)},
         "skills": {"config": [{"path": path, "enabled": False} for path in _home_skills(reach, codex_home)]},
         "analytics": {"enabled": False},
         "shell_environment_policy": {
-            "exclude": [
-                "CODEX_*",
-                "OPENAI_*",
-                "ANTHROPIC_*",
-                "CLAUDE_CODE_*",
-                "GIT_DIR",
-                *filter(None, logins),
-            ],
-            "set": _command_environment(job, reach),
+            "exclude": [*(f"{start}*" for start in LOGINS), "GIT_DIR", *filter(None, logins)],
+            "set": sandbox.variables() | {"TMPDIR": reach.temp},
         },
         "developer_instructions": _rails(job, reach),
     }
@@ -131,16 +133,6 @@ def _of_the_user(file: Path) -> dict[str, Any]:
     if provider := theirs.get("model_providers", {}).get(name):
         kept["model_providers"] = {name: {key: provider[key] for key in _KEPT_OF_PROVIDER if key in provider}}
     return kept
-
-
-def _command_environment(job: Job, reach: Reach) -> dict[str, str]:
-    """The private caches and git settings that claude's commands get."""
-    sandbox = Sandbox(job, reach)
-    sandbox.mode = "sandbox"  # codex brings its own
-    variables = sandbox.variables()
-    sandbox.prepare()
-    # /tmp is shared with other senders' runs, and ours.
-    return variables | {"TMPDIR": reach.cache}
 
 
 def _rails(job: Job, reach: Reach) -> str:
