@@ -48,7 +48,8 @@ def test_the_stated_defaults_are_the_real_ones(typed, defaults):
     assert in_force(typed("\n".join(map("=".join, defaults)))) == in_force(typed())
 
 
-def test_the_page_lists_every_preset():
+def test_the_providers_page_lists_every_preset():
+    page = (ROOT / "docs/providers.md").read_text()
     for provider in PROVIDERS.values():
         host, believed = provider.imap.partition(":")[0], "yes" if provider.stamp_trusted else "no"
-        assert f"| `{provider.name}` | {host} | {believed} |".replace("  ", " ") in PAGE
+        assert f"| `{provider.name}` | {host} | {believed} |".replace("  ", " ") in page
