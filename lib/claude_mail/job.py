@@ -64,6 +64,9 @@ class Ending(StrEnum):
     DECLINED = "declined"  # an answer desk leaves this mail for a person
 
 
+PAUSES = (Ending.OUTAGE, Ending.LIMITED, Ending.LOGGED_OUT)
+
+
 class Outcome(NamedTuple):
     ending: Ending
     text: str = ""
@@ -117,6 +120,10 @@ class Supervisor:
 
     def after_change(self) -> None:
         """Call once every allowed edit and command has ended, and no process that one left is alive."""
+
+    def read_only(self) -> Sequence[str]:
+        """What is too large to keep a copy of, so changing it takes a go. Exact after `before_change`."""
+        return ()
 
     def made_here(self, path: str) -> bool:
         """Whether this thread's runs made that file, or that folder and all that is in it."""

@@ -173,7 +173,7 @@ def test_an_answer_outlives_an_smtp_outage(world):
     world.smtp.start()
     poll(world)
     assert not world.sent and unseen(world) == [1]  # it is backing off
-    sql(world, "UPDATE letters SET not_before = not_before - 900")
+    sql(world, "UPDATE outgoing SET not_before = not_before - 900")
     poll(world)
     assert len(world.sent) == len(agent.runs(world)) == 1 and world.unseen() == []
 
@@ -195,7 +195,7 @@ def test_an_answer_that_is_refused_for_good_is_kept_and_shown(world):
     assert "550 no such user" in world.run("status").stdout
     world.smtp.refuse = None
     assert "Other" in text(exchange(world, "Other")) and len(agent.runs(world)) == 2
-    assert b"Hello" in sql(world, "SELECT raw FROM letter_bytes")[0][0]
+    assert b"Hello" in sql(world, "SELECT raw FROM outgoing_bytes")[0][0]
 
 
 def test_the_second_smtp_server_takes_over(world):
@@ -385,26 +385,26 @@ def test_an_answer_that_cannot_be_put_together_is_told_and_blocks_nothing(world)
 
 
 LATE_STOP = """
-from claude_mail.runs import handle
-def late(run, outcome, real=handle.{0}):
-    run.request.journal.update("requests", run.request.id, stopped=1)
-    real(run, outcome)
-handle.{0} = late
+from claude_mail.runs import handle, pauses
+def late(run, outcome, real={0}):
+    run.context.journal.update("requests", run.context.id, stopped=1)
+    return real(run, outcome)
+{0} = late
 """
 
 
 def test_a_stop_that_comes_just_as_a_run_pauses_still_ends_it(world):
     agent.script(world, agent.usage_limit(time.time() + 7200))
     world.ask("Hello")
-    patched_poll(world, LATE_STOP.format("_pause"))
+    patched_poll(world, LATE_STOP.format("pauses.pause"))
     assert "Stopped" in text(world.sent[-1]) and world.unseen() == []
 
 
 def test_a_stop_that_comes_just_as_a_run_answers_still_drops_its_list(world):
     agent.script(world, agent.call("Bash", command="git push"))
     world.ask("Hello")
-    patched_poll(world, LATE_STOP.format("_answer"))
-    assert world.sent and not sql(world, "SELECT 1 FROM lists WHERE state = 'open'")
+    patched_poll(world, LATE_STOP.format("handle._answer"))
+    assert world.sent and not sql(world, "SELECT 1 FROM held WHERE state = 'waiting'")
 
 
 def test_a_pass_whose_resend_got_through_has_succeeded(world, tmp_path):
@@ -414,8 +414,8 @@ def test_a_pass_whose_resend_got_through_has_succeeded(world, tmp_path):
     world.ask("Slow")
     process = world.start("poll")
     agent.wait_for_runs(world, 2)
-    until(lambda: sql(world, "SELECT 1 FROM letters WHERE tries = 1"))
+    until(lambda: sql(world, "SELECT 1 FROM outgoing WHERE tries = 1"))
     world.smtp.refuse = None
-    sql(world, "UPDATE letters SET not_before = 0")
+    sql(world, "UPDATE outgoing SET not_before = 0")
     (tmp_path / "gate").touch()
     assert process.wait(30) == 0 and len(world.sent) == 2

@@ -114,7 +114,7 @@ def test_status_shows_others_only_their_own_requests(world):
 
 
 def test_a_long_run_sends_one_progress_mail(world, tmp_path):
-    agent.script(world, agent.remark("Thinking", 50), agent.wait_for(tmp_path / "gate"), agent.say("Done."))
+    agent.script(world, agent.wait_for(tmp_path / "gate"), agent.say("Done."))
     world.ask("Long")
     program = "from claude_mail import cli; from claude_mail.poll import slots\n"
     program += "slots.PROGRESS_AFTER = 0; cli.main(['poll'])"

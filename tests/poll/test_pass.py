@@ -261,10 +261,10 @@ def test_a_copy_that_the_provider_filed_is_not_filed_again(world):
     with world.client(None) as client:
         if not client.folder_exists("Sent"):
             client.create_folder("Sent")
-        client.append("Sent", sql(world, "SELECT raw FROM letter_bytes")[0][0])
+        client.append("Sent", sql(world, "SELECT raw FROM outgoing_bytes")[0][0])
     world.smtp.refuse = None
     poll(world)
-    assert len(folder(world, "Sent")) == 1 and sql(world, "SELECT * FROM letter_bytes") == []
+    assert len(folder(world, "Sent")) == 1 and sql(world, "SELECT * FROM outgoing_bytes") == []
 
 
 @pytest.mark.parametrize("server", ["world", "dovecot_world"])
@@ -276,7 +276,7 @@ def test_copies_are_filed_together_and_none_twice(request, server):
         for number in range(3):
             world.ask(f"Mail {filed_by_provider} {number}")
         poll(world, 1)
-        for (raw,) in sql(world, "SELECT raw FROM letter_bytes LIMIT ?", filed_by_provider):
+        for (raw,) in sql(world, "SELECT raw FROM outgoing_bytes LIMIT ?", filed_by_provider):
             world.deliver(raw, "Sent")
         world.smtp.refuse = None
         poll(world)
@@ -341,7 +341,7 @@ def test_an_exchange_with_an_unmarked_robot_ends(world, words, runs):
         world.ask(quoting(world.sent[-1], words), f"Re: {world.phrase} {turn}", reply_to=world.sent[-1])
         poll(world)
     assert len(agent.runs(world)) == len(world.sent) == runs and world.unseen() == []
-    sql(world, "UPDATE letters SET created = created - 120")  # a person takes longer
+    sql(world, "UPDATE outgoing SET created = created - 120")  # a person takes longer
     answer(world, world.sent[-1], words, subject=f"Re: {world.phrase} again")
 
 

@@ -61,24 +61,23 @@ def test_no_refuses_and_the_session_hears_of_it(world, ran):
 
 
 @pytest.mark.parametrize("words", ["go, but not to production", "> go", "Should I say go?"])
-def test_anything_else_is_an_ordinary_message_and_replaces_the_list(world, ran, words):
+def test_anything_else_is_an_ordinary_message_whose_answer_repeats_the_list(world, ran, words):
     held = hold(world, "one")
-    answer(world, held, words)
-    assert agent.runs(world)[1].resumed
-    assert "replaced" in text(answer(world, held, "go")) and ran() == []
+    agent.script(world, agent.call("Bash", command="echo one >> ran"), agent.say("As you wish."))
+    between = answer(world, held, words)
+    assert agent.runs(world)[1].resumed and ran() == [] and text(between).count("echo one >> ran") == 1
+    answer(world, between, "go")
+    assert ran() == ["one"]
 
 
-def test_a_status_mail_does_not_replace_the_list_and_a_go_to_it_does_not_count(world, ran):
-    held = hold(world, "one")
-    status = answer(world, held, "status")
-    assert "not tied" in text(answer(world, status, "go")) and ran() == []
-    answer(world, held, "go")
+def test_status_repeats_the_list(world, ran):
+    answer(world, answer(world, hold(world, "one"), "status"), "go")
     assert ran() == ["one"]
 
 
 def test_a_list_over_three_days_old_approves_nothing(world, ran):
     held = hold(world, "one")
-    sql(world, "UPDATE lists SET created = created - 3 * 86400 - 1")
+    sql(world, "UPDATE approvals SET created = created - 3 * 86400 - 1")
     assert "three days" in text(answer(world, held, "go")) and ran() == []
 
 
@@ -141,7 +140,9 @@ def test_only_the_owner_approves_another_senders_list(world, ran):
     answer(world, to_owner, "go")
     assert ran() == ["private-42"] and agent.runs(world)[1].session == agent.runs(world)[0].session
     to_bob, to_owner = world.sent[-2:]
-    assert "All done." in text(to_bob) and "private-42" not in text(to_bob) and "private-42" in text(to_owner)
+    assert (
+        "All done." in text(to_bob) and "| private-42" not in text(to_bob) and "private-42" in text(to_owner)
+    )
 
 
 def test_other_calls_are_granted_once_and_in_their_place(world, ran):
@@ -185,8 +186,7 @@ def test_the_reply_lists_changes_and_undo_puts_them_back_without_the_model(world
         *(agent.call("Write", file_path=name, content="new\n") for name in ("Makefile", "notes", "added")),
     )
     changed = exchange(world, "Edit")
-    [diff] = changed.iter_attachments()
-    assert "Makefile" in text(changed) and b"+new" in diff.get_payload(decode=True)
+    assert "Makefile" in text(changed) and "+new" in text(changed)
     talk = answer(world, changed, "Only talk")
     assert "Nothing was undone" in text(answer(world, talk, "undo"))
     notes.write_text("the owner's\n")

@@ -161,7 +161,7 @@ def test_retry_sends_a_refused_answer_without_a_second_run(machine, world):
     world.ask("Hello")
     world.run("poll")
     with Journal(world.settings()) as journal:
-        journal.rows("UPDATE letters SET tries = 10, not_before = 0")  # as after many passes
+        journal.rows("UPDATE outgoing SET tries = 10, not_before = 0")  # as after many passes
     world.run("poll")
     assert [letter["state"] for letter in data(world, "status")["unsent"]] == ["refused"]
     assert "claude-mail retry" in machine.run("doctor").stdout

@@ -6,24 +6,25 @@ import re
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from claude_mail.cli.output import Result, paint, table, wrap, write
 from claude_mail.cli.parser import advice, identity_of, load_settings
 from claude_mail.config import moment
 from claude_mail.config.settings import Settings
 from claude_mail.errors import UsageError
-from claude_mail.journal import lock
+from claude_mail.journal import outgoing
 from claude_mail.journal.db import Journal
+from claude_mail.journal.events import Filter
 from claude_mail.mailbox.caller import agent_label
-from claude_mail.reports import events
-from claude_mail.reports.events import Event
+from claude_mail.records import Event
+from claude_mail.reports import events, status
 from claude_mail.service.owner import owner_only
-from claude_mail.text import count, duration, one_line, visible
+from claude_mail.text import count, duration, one_line
 
 _COLOURS = dict.fromkeys(("answered", "drafted", "accepted"), "green")
 _COLOURS |= dict.fromkeys(("ignored", "deferred", "left", "waiting", "held", "unsent"), "yellow")
 _COLOURS |= dict.fromkeys(("error", "failed", "refused", "denied", "tool refused"), "red")
-_MOST_ROWS = 20  # of each list in `status`; --json has them all
 
 
 def _settings(args: argparse.Namespace) -> Settings:
@@ -37,40 +38,26 @@ def _settings(args: argparse.Namespace) -> Settings:
 
 
 def run_status(args: argparse.Namespace) -> Result:
-    settings, now = _settings(args), time.time()
+    settings = _settings(args)
     with Journal(settings, create=False) as journal:
-        seen, trouble = events.overview(journal), journal.fact("trouble")
-        deferred = journal.value("SELECT count(*) FROM skipped WHERE not_before IS NOT NULL")
-    tick, passing = lock.last_tick(settings), lock.running(settings)
-
-    def ago(then: float) -> str:
-        return f"{duration(max(now - then, 0))} ago"
-
-    last = ago(tick) if tick else advice("never: run `claude-mail install`, or `claude-mail poll`", args)
+        seen = status.overview(journal, shown=partial(events.shown, settings))
+    last = advice("never: run `claude-mail install`, or `claude-mail poll`", args)
+    if seen.last_tick:
+        last = f"{duration(max(time.time() - seen.last_tick, 0))} ago"
     rows = [("Mailbox", f"{settings.address}, {settings.folder}")]
-    rows += [("Last tick", f"{last}; a pass is at work" if passing else last)]
-    rows += [(paint("Trouble", "red"), trouble)] if trouble else []
-    if deferred:
+    rows += [("Last tick", f"{last}; a pass is at work" if seen.pass_running else last)]
+    rows += [(paint("Trouble", "red"), seen.trouble)] if seen.trouble else []
+    if seen.deferred:
         why = advice("`claude-mail log --kind deferred` says why", args)
-        rows.append((paint("Deferred", "yellow"), f"{count(deferred, 'mail')} to be checked again; {why}"))
-    started = "started" if passing else "interrupted, for the next pass to take up; started"
-    sections = {
-        "Running": [f"{_about(t.sender, t.subject)}: {started} {ago(t.since)}" for t in seen.running],
-        "Waiting": [
-            f"{_about(t.sender, t.subject)}: for {t.why_waiting or 'its turn'}" for t in seen.waiting
-        ],
-        "Held": [f"{_about(h.sender, h.subject)}: {visible(a)}" for h in seen.held for a in h.actions],
-        "Unsent": [f"{_about(u.recipient, u.subject)}: {u.state}, {u.error}" for u in seen.unsent],
-    }
-    for title, lines in sections.items():
-        more = [f"and {len(lines) - _MOST_ROWS:,} more"] if len(lines) > _MOST_ROWS else []
-        shown = lines[:_MOST_ROWS] + more or [paint("nothing", "dim")]
-        rows += [("" if number else title, line) for number, line in enumerate(shown)]
-    if any(letter.state == "refused" for letter in seen.unsent):
+        rows.append(
+            (paint("Deferred", "yellow"), f"{count(seen.deferred, 'mail')} to be checked again; {why}")
+        )
+    for title, lines in status.sections(seen, _about).items():
+        rows += [("" if at else title, line) for at, line in enumerate(lines or [paint("nothing", "dim")])]
+    if any(mail.state == "refused" for mail in seen.unsent):
         rows.append(("", advice("`claude-mail retry` sends refused answers again", args)))
     rows.append(("Cost", f"${seen.cost:.2f} in the last 24 hours"))
-    data = {"address": settings.address, "last_tick": tick, "pass_running": passing, "trouble": trouble}
-    return Result(data | {"deferred": deferred} | seen._asdict(), table(rows, prose=True))
+    return Result(seen._asdict(), table(rows, prose=True))
 
 
 def add_log(parser: argparse.ArgumentParser) -> None:
@@ -95,9 +82,9 @@ def run_log(args: argparse.Namespace) -> Result | None:
     settings = _settings(args)
     kinds = tuple(kind.strip().lower() for given in args.kind for kind in given.split(","))
     since = moment.parse(args.since).timestamp() if args.since else 0
-    wanted = events.Filter(kinds, args.sender, args.agent, args.uid, since)
+    wanted = Filter(kinds, args.sender, args.agent, args.uid, since)
     if not args.follow:
-        found = events.events(settings, wanted, args.limit)
+        found = events.last(settings, wanted, args.limit)
         known = events.kinds(settings) if kinds and not found else []
         others = f" The log has these kinds: {', '.join(known)}." if known and set(kinds) - set(known) else ""
         return Result(found, _lines(found) or f"No events.{others}")
@@ -140,7 +127,7 @@ def run_retry(args: argparse.Namespace) -> Result:
         raise UsageError("give UIDs or --all, not both")
     with Journal(load_settings(args)) as journal:
         uids = retry.mail(journal, args.uids or None) if args.uids or args.all else []
-        answers = 0 if args.uids else retry.answers(journal)
+        answers = 0 if args.uids else outgoing.retry(journal)
         plans = [f"gate {count(len(uids), 'mail')} again"] if uids else []
         plans += [f"send {count(answers, 'answer')} again"] if answers else []
     nothing = (

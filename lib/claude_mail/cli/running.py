@@ -16,6 +16,10 @@ _FATES = {
 _MARKS = {True: paint("pass", "green"), False: paint("FAIL", "red"), None: paint("-", "dim")}
 
 
+def add_poll(parser: ArgumentParser) -> None:
+    parser.add_argument("--linger", action="store_true", help="after an answer, stay for LINGER seconds")
+
+
 def run_poll(args: Namespace) -> Result:
     from claude_mail.poll.start import poll
 
@@ -36,14 +40,13 @@ def run_watch(args: Namespace) -> None:
 
 
 def run_check(args: Namespace) -> Result:
-    from claude_mail.poll.check import MAX_SHOWN, check
-    from claude_mail.reports import events
+    from claude_mail.poll.check import MAX_SHOWN, as_seen, check
 
     settings = load_settings(args)
     with progress(f"Reading {settings.address}"):
         mails = check(settings)
     data, blocks = [], []
-    for uid, sender, subject, verdict in (events.checked(settings, mail) for mail in mails):
+    for uid, sender, subject, verdict in (as_seen(settings, mail) for mail in mails):
         fate, trust, desk = verdict.fate.name, verdict.trust, verdict.desk and verdict.desk.name
         about = {
             "uid": uid,
@@ -77,14 +80,14 @@ def run_undo(args: Namespace) -> Result:
     from claude_mail.workspace import lock
 
     settings = load_settings(args)
-    with Journal(settings, create=False) as journal:
+    with Journal(settings) as journal:
         target = undo.numbered(settings, journal, args.request)
         with progress("Waiting for the workspace"):
-            ours = lock.take(target.desk.workspace, threading.Event())
+            ours = lock.take(target.workspace.path, threading.Event())
         assert ours
         with ours:
             undone = undo.put_back(target)
     return Result(
         {"request": target.id, **undone._asdict()},
-        f"Request {target.id}: {target.row['subject']}\n\n{undone.text}",
+        f"Request {target.id}: {target.request.subject}\n\n{undone.text}",
     )

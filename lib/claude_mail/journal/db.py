@@ -11,94 +11,20 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import JournalProblem, Problem
+from claude_mail.journal import lock
 from claude_mail.logs import log
 from claude_mail.text import one_line
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "journal.sqlite"
-IN_HAND = "state IN ('waiting', 'running', 'done')"  # requests whose mail is not marked seen yet
-Row = sqlite3.Row
 
-_SCHEMA = """
-CREATE TABLE threads (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, sender TEXT NOT NULL, desk TEXT NOT NULL, touched REAL NOT NULL,
-    key TEXT NOT NULL,                      -- its first request's; names its folder
-    session TEXT NOT NULL DEFAULT '',
-    cost REAL NOT NULL DEFAULT 0,           -- of the session so far
-    news TEXT NOT NULL DEFAULT ''           -- for the session's next turn
-);
-CREATE TABLE message_ids (                  -- by which a sender's next mail finds its thread
-    message_id TEXT NOT NULL, sender TEXT NOT NULL,
-    thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
-    PRIMARY KEY (message_id, sender)
-) WITHOUT ROWID;
-CREATE INDEX message_ids_by_thread ON message_ids (thread);
-CREATE TABLE requests (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
-    key TEXT NOT NULL,                      -- names the mail's content, and the run's folders
-    uidvalidity INTEGER NOT NULL, uid INTEGER NOT NULL, received REAL NOT NULL,
-    sender TEXT NOT NULL, subject TEXT NOT NULL, message_id TEXT NOT NULL,
-    word TEXT NOT NULL,                     -- go, no, stop, status, undo, or empty
-    state TEXT NOT NULL DEFAULT 'waiting',  -- running, done (answer stored), closed (mail marked)
-    started REAL, not_before REAL NOT NULL DEFAULT 0, paused_since REAL,
-    why_waiting TEXT NOT NULL DEFAULT '',
-    told TEXT NOT NULL DEFAULT '',          -- which notices the sender has had
-    pauses INTEGER NOT NULL DEFAULT 0, interruptions INTEGER NOT NULL DEFAULT 0,
-    stopped INTEGER NOT NULL DEFAULT 0,
-    seconds REAL NOT NULL DEFAULT 0, cost REAL,
-    spans TEXT NOT NULL DEFAULT '[]',       -- JSON: checkpoints before and after each stretch of changes
-    held TEXT NOT NULL DEFAULT '[]',        -- JSON: actions held so far
-    results TEXT                            -- JSON: what came of the actions that this mail approved
-);
-CREATE TABLE texts (                        -- apart, since a request's row is rewritten at each step
-    id INTEGER PRIMARY KEY REFERENCES requests ON DELETE CASCADE,
-    mail TEXT NOT NULL,                     -- JSON: what was read from the mail
-    answer TEXT NOT NULL DEFAULT ''
-);
-CREATE INDEX requests_by_state ON requests (state);
-CREATE INDEX requests_by_thread ON requests (thread);
-CREATE INDEX requests_by_start ON requests (started);
-CREATE TABLE letters (                      -- what we send
-    id INTEGER PRIMARY KEY AUTOINCREMENT, request INTEGER NOT NULL REFERENCES requests ON DELETE CASCADE,
-    kind TEXT NOT NULL,                     -- answer, notice
-    recipient TEXT NOT NULL, message_id TEXT NOT NULL UNIQUE, created REAL NOT NULL,
-    state TEXT NOT NULL,                    -- unsent, sent, refused, draft, filed
-    tries INTEGER NOT NULL DEFAULT 0, not_before REAL NOT NULL DEFAULT 0, error TEXT NOT NULL DEFAULT ''
-);
-CREATE INDEX letters_by_state ON letters (state);
-CREATE INDEX letters_by_request ON letters (request);
-CREATE TABLE letter_bytes (                 -- until the letter is filed
-    letter INTEGER PRIMARY KEY REFERENCES letters ON DELETE CASCADE, raw BLOB NOT NULL
-);
-CREATE TABLE lists (                        -- held actions, as they were mailed to the owner
-    id INTEGER PRIMARY KEY AUTOINCREMENT, thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
-    code TEXT NOT NULL, message_id TEXT NOT NULL, created REAL NOT NULL,
-    actions TEXT NOT NULL,                  -- JSON
-    state TEXT NOT NULL DEFAULT 'open'      -- used, refused, replaced, stopped
-);
-CREATE INDEX lists_by_thread ON lists (thread);
-CREATE TABLE seen (                         -- against replays
-    digest TEXT PRIMARY KEY, request INTEGER NOT NULL, time REAL NOT NULL
-) WITHOUT ROWID;
-CREATE TABLE skipped (                      -- unseen mail that is deferred, or left for a person
-    uidvalidity INTEGER NOT NULL, uid INTEGER NOT NULL, since REAL NOT NULL, tries INTEGER NOT NULL,
-    not_before REAL,                        -- none: left
-    PRIMARY KEY (uidvalidity, uid)
-) WITHOUT ROWID;
-CREATE TABLE events (                       -- each mail's fate, each decision, each agent's action
-    id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, kind TEXT NOT NULL, detail TEXT NOT NULL,
-    sender TEXT NOT NULL, subject TEXT NOT NULL, uid INTEGER, lock TEXT NOT NULL, trust TEXT NOT NULL,
-    agent TEXT NOT NULL
-);
-CREATE INDEX events_by_kind ON events (kind, sender, time);
-CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL) WITHOUT ROWID;
-"""
+Row = sqlite3.Row
 
 
 class Damaged(JournalProblem):
@@ -106,12 +32,18 @@ class Damaged(JournalProblem):
 
 
 class Journal:
-    def __init__(self, settings: Settings, create: bool = True) -> None:
-        """A reader passes create=False, and sees an empty journal where there is none yet."""
+    """Its methods that take SQL or give rows are for this package alone."""
+
+    def __init__(self, settings: Settings, create: bool = True, locked: bool = False) -> None:
+        """A reader passes create=False: it changes no file, and sees an empty journal where there is none.
+
+        `locked` says that the caller holds the pass's lock.
+        """
         self.settings = settings
         self.path = settings.state_dir / FILE_NAME
         self.noted: dict[str, int] = {}  # events of each kind since it was opened
         self._lock = threading.RLock()
+        self._format = FORMAT
         with self._errors():
             if create and not self.path.exists():
                 settings.state_dir.mkdir(0o700, parents=True, exist_ok=True)
@@ -119,22 +51,27 @@ class Journal:
             self._inode = self.path.stat().st_ino if self.path.exists() else None
             file = self.path if self._inode else ":memory:"
             self._db = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
+            found = self.value("PRAGMA user_version")
+            if found > FORMAT:
+                raise Problem(f"{self.path} has format {found}, from a newer claude-mail: upgrade")
+            if found < FORMAT:
+                self._migrate(found, create, locked)
             self._db.row_factory = Row
             self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA cache_size = -500")
-            if self._format() == 0:
-                self._create()
-            if self._format() != FORMAT:
-                raise Problem(f"{self.path} has format {self._format()}, from a newer claude-mail: upgrade")
 
-    def _format(self) -> int:
-        return int(self.value("PRAGMA user_version"))
+    def _migrate(self, found: int, create: bool, locked: bool) -> None:
+        """Under the pass's lock, since a pass of the release before may be at work in the old format."""
+        from claude_mail.journal import migrations
 
-    def _create(self) -> None:
-        self._db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
-        with self.transaction():
-            if self._format() == 0:  # another process may have been first
-                for statement in f"{_SCHEMA}PRAGMA user_version = {FORMAT}".split(";\n"):
-                    self._db.execute(statement)
+        if not create:
+            self._db = migrations.in_memory(self._db, FORMAT)
+            return
+        with nullcontext(True) if locked or not found else lock.held(self.settings) as alone:
+            if alone and 0 < migrations.format_of(self._db) < FORMAT:
+                migrations.back_up(self._db, self.settings.state_dir)
+            if alone:
+                migrations.migrate(self._db, FORMAT)
+        self._format = migrations.format_of(self._db)  # facts and events work in any
 
     def __enter__(self) -> "Journal":
         return self
@@ -152,6 +89,8 @@ class Journal:
             if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise Damaged(f"the journal {self.path} is damaged ({error})") from None
             cure = "is the disk full, or STATE_DIR not writable? Waiting mail is kept"
+            if self._format < FORMAT:
+                cure = "an older claude-mail still uses it. End its `watch`, or let its pass finish"
             raise JournalProblem(f"cannot use the journal {self.path} ({error}): {cure}") from None
 
     def vanished(self) -> bool:
@@ -197,12 +136,6 @@ class Journal:
         assignments = ", ".join(f"{name} = ?" for name in columns)
         self.rows(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), row_id)
 
-    def filed(self, letter: int) -> None:
-        """The mailbox has this letter now, so its bytes can go."""
-        with self.transaction():
-            self.update("letters", letter, state="filed", error="")
-            self.rows("DELETE FROM letter_bytes WHERE letter = ?", letter)
-
     def note(
         self,
         kind: str,
@@ -215,19 +148,18 @@ class Journal:
         trust: str = "",
         agent: str = "",
         level: int = logging.INFO,
+        request: int | None = None,
+        quiet: bool = False,
     ) -> None:
         """One event, as a row and as a log line, with our secrets taken out."""
         texts = {"detail": detail, "sender": sender, "subject": subject, "trust": trust, "agent": agent}
         redact = self.settings.redact
         clean = {name: text and one_line(redact(text[:8000]), 1000) for name, text in texts.items()}
-        self.insert("events", time=time.time(), kind=kind, uid=uid, lock=lock, **clean)
+        links = {name: value for name, value in {"request": request, "quiet": quiet}.items() if value}
+        self.insert("events", time=time.time(), kind=kind, uid=uid, lock=lock, **clean, **links)
         self.noted[kind] = self.noted.get(kind, 0) + 1
         about = [kind, f"uid {uid}" if uid else "", f"from {clean['sender']}" if sender else ""]
         log.log(level, "%s: %s", " ".join(filter(None, about)), clean["detail"])
-
-    def note_on(self, request: Row, kind: str, detail: str, level: int = logging.INFO) -> None:
-        who, subject, uid = request["sender"], request["subject"], request["uid"]
-        self.note(kind, detail, sender=who, subject=subject, uid=uid, level=level)
 
     def fact(self, name: str) -> Any:
         value = self.value(

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from claude_mail.journal.db import Journal, Row, marks
+from claude_mail.journal import outgoing, threads
+from claude_mail.journal.db import Journal, marks
 
-MAX_REFERENCES = 200
 
-
-class Memory:
+class JournalMemory:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
@@ -15,15 +14,8 @@ class Memory:
         return bool(self._journal.row(f"SELECT 1 FROM seen WHERE digest IN ({marks(digests)})", *digests))
 
     def ours(self, message_id: str) -> bool:
-        return bool(self._journal.row("SELECT 1 FROM letters WHERE message_id = ?", message_id))
+        return outgoing.find(self._journal, message_id) is not None
 
     def desk_of(self, sender: str, message_ids: Sequence[str]) -> str | None:
-        thread = self.thread_of(sender, message_ids)
-        return thread["desk"] if thread else None
-
-    def thread_of(self, sender: str, message_ids: Sequence[str]) -> Row | None:
-        """By the nearest mail that we know. Only ever a thread of this sender's."""
-        sql = "SELECT t.* FROM message_ids m JOIN threads t ON id = thread"
-        sql += " WHERE (message_id, m.sender) = (?, ?)"
-        nearest_first = [*reversed(message_ids[-MAX_REFERENCES:]), *message_ids[:1]]
-        return next((row for i in nearest_first if (row := self._journal.row(sql, i, sender))), None)
+        thread = threads.find(self._journal, sender, message_ids)
+        return thread.desk if thread else None

@@ -48,6 +48,8 @@ class Letter(NamedTuple):
 class Composed(NamedTuple):
     message_id: str
     raw: bytes
+    text: str = ""  # the two halves
+    html: str = ""
 
 
 def reply_subject(subject: str) -> str:
@@ -77,7 +79,7 @@ def compose(letter: Letter) -> Composed:
             raise Problem(f"cannot add a header named {name!r}")
         fields[name] = _words(value)
     head = "".join(_field(name, words) for name, words in fields.items() if words)
-    return Composed(message_id, _wire(head, letter.text, letter.html, letter.files))
+    return Composed(message_id, _wire(head, letter.text, letter.html, letter.files), letter.text, letter.html)
 
 
 def recompose(head: Head, text: str, html: str, new_id: bool) -> Composed:
@@ -88,7 +90,7 @@ def recompose(head: Head, text: str, html: str, new_id: bool) -> Composed:
         message_id = _new_id(message_id.strip("<>"))
         for name, value in (("Message-ID", message_id), ("Date", formatdate(localtime=True))):
             fields = re.sub(f"(?m)^{name}: .*", f"{name}: {value}", fields)
-    return Composed(message_id, _wire(fields, text, html, ()))
+    return Composed(message_id, _wire(fields, text, html, ()), text, html)
 
 
 def mailto(mailbox: str, subject: str, body: str) -> str:

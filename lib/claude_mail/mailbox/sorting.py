@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from claude_mail.errors import Problem, UsageError
-from claude_mail.journal.memory import Memory
+from claude_mail.journal.memory import JournalMemory
 from claude_mail.mail import folder as server
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN
@@ -132,7 +132,7 @@ def _require_no_request(box: Mailbox, uids: Sequence[int]) -> None:
         return
     from claude_mail.gate.locks import Gate
 
-    gate = Gate(box.settings, Memory(box.journal))
+    gate = Gate(box.settings, JournalMemory(box.journal))
     for envelope in box.imap.headers(uids):
         waiting = gate.screen(Head(envelope.raw)) is None
         box.require(

@@ -1,24 +1,24 @@
-"""Route and record: a mail that passed becomes a request in its thread, on disk before anything runs."""
+"""A mail that passed the gate becomes a request in its thread, on disk before anything runs."""
 
-import json
 import re
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.gate.verdict import Fate, Verdict
-from claude_mail.journal.db import Journal, Row
-from claude_mail.journal.memory import MAX_REFERENCES, Memory
+from claude_mail.journal import buttons, outgoing, requests, threads, transitions
+from claude_mail.journal.db import Journal
+from claude_mail.journal.threads import MAX_REFERENCES
 from claude_mail.mail import content
+from claude_mail.mail.content import Attachment
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Stored
 from claude_mail.mail.text import words
 from claude_mail.poll import marks
-from claude_mail.poll.office import Office
-from claude_mail.runs import lists
-from claude_mail.runs.request import Mail, files_of, marker_of
+from claude_mail.records import Contents, Mail
+from claude_mail.runs import routing
+from claude_mail.runs.context import files_of, marker_of
+from claude_mail.runs.routing import Routed
 from claude_mail.text import count
 
 MAX_PROMPT = 300_000  # characters; a longer text reaches the agent as a file
@@ -29,115 +29,72 @@ ECHO_WITHIN = 60  # seconds from our answer
 SHORTEST_ECHO = 30  # characters: a person may well write "go on" many times
 
 
-class _Route(NamedTuple):
-    """Where a mail belongs, and what of it counts there."""
-
-    thread: Row | None  # none: it starts one
-    text: str
-    attached: list[content.Attachment]
-    word: str = ""
-    picks: tuple[int, ...] = ()
-    held_list: int | None = None
-
-
-def record(office: Office, uidvalidity: int, envelope: Stored, verdict: Verdict) -> Verdict:
+def accept(settings: Settings, journal: Journal, uidvalidity: int, mail: Stored, verdict: Verdict) -> Verdict:
     """Returns the verdict, which reading the mail may have changed."""
     assert verdict.desk
-    settings, head, key = office.settings, Head(envelope.raw), _key(verdict)
-    found, unreadable = _read(envelope, verdict.content)
+    head, key, topic = Head(mail.raw), verdict.digests[0][:32], _topic(settings, verdict.subject)
+    found, unreadable = _read(mail, verdict.content)
     if found and found.reaction:
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=REACTION)
-
-    route = _by_thread(office, verdict, head, found)
-    if _is_echo(office, route, envelope.arrived):
+    body, attached = (settings.redact(found.text), found.attachments) if found else ("", [])
+    routed = routing.route(journal, verdict, head, body, topic if found else "")
+    if not attached and _is_echo(journal, routed, mail.arrived):
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=_ECHO)
-    topic, takes_words = _topic(settings, verdict.subject), verdict.desk.kind == "work"
-    if found and takes_words and (word := words.recognise(found.text, topic, head.text("from"))):
-        route = _by_word(office, verdict, head, word, found.text, topic, route)
-
-    folder = files_of(settings, route.thread["key"] if route.thread else key) / key
-    text, files = _save(settings, folder, settings.redact(route.text), route.attached)
-    mail = Mail(
+    contents = Contents(
         subject=head.subject,
         topic=topic,
-        text=text,
-        references=head.references[:1] + head.references[1:][-MAX_REFERENCES:],
+        text=routed.said.text,
+        references=(*head.references[:1], *head.references[1:][-MAX_REFERENCES:]),
         in_reply_to=head.in_reply_to,
-        files=files,
+        sent=mail.arrived,
         unreadable=unreadable,
-        picks=route.picks,
-        held_list=route.held_list,
-        lost=marker_of(settings, key).exists() or marks.STARTED in envelope.flags,
+        lost=marker_of(settings, key).exists() or marks.STARTED in mail.flags,
     )
-    _write(office.journal, verdict, route, mail, uidvalidity, envelope.uid, head.message_id)
+    word, contents = _with_word(journal, routed, verdict.sender, contents)
+    if not routed.thread or routed.thread.sender == verdict.sender:
+        folder = files_of(settings, routed.thread.key if routed.thread else key) / key
+        contents = _with_files(settings, folder, contents, attached, "" if word else routed.said.history)
+    origin = Mail(uidvalidity, mail.uid, head.message_id)
+    with journal.transaction():
+        sender, trust = verdict.sender, verdict.trust.summary
+        thread = routed.thread.id if routed.thread else threads.begin(journal, sender, verdict.desk.name, key)
+        transitions.accept(journal, thread, key, origin, sender, contents, word, verdict.digests, trust)
+        if routed.button and not routed.refusal:
+            buttons.use(journal, routed.button)
+        if routed.said.ending and not word:
+            threads.add_ending(journal, thread, sender, routed.said.ending)
     return verdict
 
 
-def _key(verdict: Verdict) -> str:
-    """From the mail's content, so that its folders are found again even if the journal is lost."""
-    return verdict.digests[0][:32]
+def _with_word(journal: Journal, routed: Routed, sender: str, contents: Contents) -> tuple[str, Contents]:
+    thread, said, approval, button, refusal = routed
+    word = said.word or said.resembles
+    if not word:
+        return "", contents
+    if thread and thread.sender != sender:  # that sender's agent reads its thread's history
+        said, contents = said._replace(rest=""), contents._replace(text=word.name)
+    contents = contents._replace(
+        picks=word.picks,
+        always=word.always,
+        argument=str(button.request) if button and word.name == "undo" else word.argument or said.rest,
+        approval=approval and approval.id,
+        refusal=refusal,
+    )
+    if said.resembles and not said.word:
+        contents = contents._replace(doubted=word.name, doubt=said.doubt)
+    if button:  # its mail has no threading headers, so the answer takes those of the mail with the button
+        first = requests.contents(journal, button.request)
+        if requests.get(journal, button.request).sender == sender:
+            contents = contents._replace(
+                subject=first.subject, topic=first.topic, references=first.references
+            )
+        contents = contents._replace(references=(*contents.references, button.message_id))
+    return "refused" if refusal else word.name if said.word else "", contents
 
 
-def _by_thread(office: Office, verdict: Verdict, head: Head, found: content.Reading | None) -> _Route:
-    assert verdict.desk
-    whole, attached = (found.text, found.attachments) if found else ("", [])
-    thread = Memory(office.journal).thread_of(verdict.sender, head.references)
-    if not thread or thread["desk"] != verdict.desk.name:  # or that desk has been removed
-        return _Route(None, whole, attached)
-    return _Route(thread, _newly_written(office, head, whole), attached)
-
-
-def _by_word(
-    office: Office, verdict: Verdict, head: Head, word: words.Word, whole: str, topic: str, route: _Route
-) -> _Route:
-    """The owner's go, no, stop or undo may be about another sender's thread."""
-    thread, text, attached = route.thread, route.text, route.attached
-    held_list = lists.tie(office, verdict, head, word, whole, topic, thread)
-    if held_list:
-        thread = office.journal.get("threads", held_list["thread"])
-    elif not thread and verdict.sender == office.settings.owner:
-        thread = _thread_shown_to_owner(office, head, word)
-    if thread and thread["sender"] != verdict.sender:  # that sender's agent reads its thread's history
-        text, attached = word.name, []
-    return _Route(thread, text, attached, word.name, word.picks, held_list["id"] if held_list else None)
-
-
-def _write(
-    journal: Journal, verdict: Verdict, route: _Route, mail: Mail, uidvalidity: int, uid: int, message_id: str
-) -> None:
-    assert verdict.desk
-    sender, key, now = verdict.sender, _key(verdict), time.time()
-    with journal.transaction():
-        new = {"sender": sender, "desk": verdict.desk.name, "key": key, "touched": now}
-        thread = route.thread or journal.get("threads", journal.insert("threads", **new))
-        journal.update("threads", thread["id"], touched=now)
-        if message_id and thread["sender"] == sender:
-            journal.insert("message_ids", message_id=message_id, sender=sender, thread=thread["id"])
-        request = journal.insert(
-            "requests",
-            thread=thread["id"],
-            key=key,
-            uidvalidity=uidvalidity,
-            uid=uid,
-            received=now,
-            sender=sender,
-            subject=mail.topic[:200],
-            message_id=message_id,
-            word=route.word,
-            state="running" if mail.lost else "waiting",  # so it counts as interrupted
-            started=now if mail.lost else None,
-        )
-        journal.insert("texts", id=request, mail=json.dumps(mail._asdict()))
-        for digest in verdict.digests:
-            journal.insert("seen", digest=digest, request=request, time=now)
-        detail = f"request {request}" + (f" at desk {thread['desk']}" if thread["desk"] else "")
-        trust = verdict.trust.summary
-        journal.note("accepted", detail, sender=sender, subject=mail.topic, uid=uid, trust=trust)
-
-
-def _read(envelope: Stored, raw: bytes) -> tuple[content.Reading | None, str]:
-    if envelope.size > content.MAX_MAIL_BYTES:
-        size, limit = envelope.size / 1e6, content.MAX_MAIL_BYTES / 1e6
+def _read(mail: Stored, raw: bytes) -> tuple[content.Reading | None, str]:
+    if mail.size > content.MAX_MAIL_BYTES:
+        size, limit = mail.size / 1e6, content.MAX_MAIL_BYTES / 1e6
         return None, f"it has {size:.0f} MB, and the limit is {limit:.0f} MB"
     try:
         return content.read(raw), ""
@@ -152,58 +109,45 @@ def _topic(settings: Settings, subject: str) -> str:
     return " ".join(bare.split())
 
 
-def _newly_written(office: Office, head: Head, whole: str) -> str:
-    """An unknown In-Reply-To is our own, rewritten on its way, or a third party's, whose words are news."""
-    from claude_mail.mail.text.quotes import strip_history
-
-    known = Memory(office.journal).thread_of(
-        head.sender, [head.in_reply_to] if head.in_reply_to else head.references
-    )
-    bot = office.settings.from_address
-    return strip_history(whole, head.subject, bot) if known or bot in whole.lower() else whole
-
-
-def _is_echo(office: Office, route: _Route, arrived: float) -> bool:
+def _is_echo(journal: Journal, routed: Routed, arrived: float) -> bool:
     """A vacation reply with no marks passes the gate, and the hourly limit alone would never end that."""
-    if not route.thread or route.attached:
+    thread, text = routed.thread, routed.said.text
+    if not thread:
         return False
-    text = office.settings.redact(route.text)
-    last = office.journal.rows(
-        "SELECT mail, word, (SELECT max(created) FROM letters WHERE request = r.id) AS answered"
-        " FROM requests r JOIN texts USING (id) WHERE thread = ? ORDER BY id DESC LIMIT ?",
-        route.thread["id"],
-        MAX_ECHOES,
-    )
-    same = [row for row in last if not row["word"] and json.loads(row["mail"])["text"] == text]
-    if len(same) < MAX_ECHOES or arrived - (last[0]["answered"] or 0) > ECHO_WITHIN:
+    last = requests.recent(journal, thread.id, MAX_ECHOES)
+    if sum(not request.word and contents.text == text for request, contents, _ in last) < MAX_ECHOES:
         return False
-    return len(words.without_signature(text).strip()) >= SHORTEST_ECHO
+    answer = outgoing.latest(journal, thread.id, thread.sender)
+    at_once = answer is not None and arrived - answer.created <= ECHO_WITHIN
+    return at_once and len(words.without_signature(text).strip()) >= SHORTEST_ECHO
 
 
-def _thread_shown_to_owner(office: Office, head: Head, word: words.Word) -> Row | None:
-    """Another sender's thread, of which the owner was sent a list or its outcome, if the word is about it."""
-    thread = office.journal.row(
-        "SELECT t.* FROM letters l JOIN requests r ON r.id = l.request JOIN threads t ON t.id = r.thread"
-        " WHERE l.message_id = ? AND l.recipient = ?",
-        head.in_reply_to,
-        office.settings.owner,
-    )
-    if thread and word.name in ("go", "no"):  # tied to nothing, which the owner must be told
-        return thread if lists.open_in(office.journal, thread["id"]) else None
-    return thread if word.name in ("stop", "undo") else None
-
-
-def _save(
-    settings: Settings, folder: Path, text: str, attached: list[content.Attachment]
-) -> tuple[str, list[str]]:
+def _with_files(
+    settings: Settings, folder: Path, contents: Contents, attached: list[Attachment], history: str
+) -> Contents:
+    """A file that cannot be saved stops this request alone, and its sender is told."""
+    text = contents.text
     if len(text) > MAX_PROMPT:
-        whole = content.Attachment("whole-mail.txt", "text/plain", text.encode(errors="replace"))
-        attached = [whole, *attached]
+        attached = [_text_file("whole-mail.txt", text), *attached]
         rest = count(len(text), "character")
         text = f"{text[:20_000]}\n\n[The text goes on: all {rest} are in whole-mail.txt.]\n\n{text[-5_000:]}"
-    if not attached:
-        return text, []
+    if not (attached or history):
+        return contents
     from claude_mail.mail import attachments
 
-    saved = attachments.save(attached, folder / "attachments", settings.redact, settings.state_dir)
-    return text, [str(path) for path in saved]
+    def save(files: list[Attachment], name: str) -> tuple[str, ...]:
+        return tuple(map(str, attachments.save(files, folder / name, settings.redact, settings.state_dir)))
+
+    try:
+        quoted = save([_text_file("quoted.txt", history)], "history")[0] if history else ""
+        return contents._replace(
+            text=text, files=save(attached, "attachments") if attached else (), history=quoted
+        )
+    except (Problem, OSError) as error:
+        return contents._replace(
+            text="", unreadable=f"its files could not be saved on that machine ({error})"
+        )
+
+
+def _text_file(name: str, text: str) -> Attachment:
+    return Attachment(name, "text/plain", text.encode(errors="replace"))

@@ -9,9 +9,10 @@ from claude_mail.errors import Problem
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Verdict
 from claude_mail.journal.db import Journal
-from claude_mail.journal.memory import Memory
+from claude_mail.journal.memory import JournalMemory
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Imap, Stored
+from claude_mail.mailbox.caller import REDACTED, agent_label, may_read
 from claude_mail.poll.intake import fetched, judge
 
 MAX_SHOWN = 200
@@ -56,9 +57,22 @@ def _checked(settings: Settings, gate: Gate, envelope: Stored, raw: bytes) -> Ch
 def _gate(settings: Settings, passed: set[str]) -> Iterator[Gate]:
     """`passed` stands for what a pass would have recorded by now."""
 
-    class DryMemory(Memory):
+    class DryMemory(JournalMemory):
         def seen(self, digests: Sequence[str]) -> bool:
             return not passed.isdisjoint(digests) or super().seen(digests)
 
     with Journal(settings, create=False) as journal:
         yield Gate(settings, DryMemory(journal))
+
+
+def as_seen(settings: Settings, mail: Checked) -> Checked:
+    """As much of it as the caller may see. A lock's reason can quote the header too."""
+    verdict = mail.verdict
+    if may_read(settings, agent_label(), mail.sender if verdict.trust.shows_sender else ""):
+        return mail
+    verdict = verdict._replace(
+        reason=REDACTED,
+        checks=tuple(check._replace(detail=REDACTED) for check in verdict.checks),
+        trust=verdict.trust._replace(evidence=REDACTED, signer=""),
+    )
+    return mail._replace(sender=verdict.sender or REDACTED, subject=REDACTED, verdict=verdict)

@@ -5,7 +5,8 @@ import time
 from typing import TYPE_CHECKING
 
 from claude_mail.config.settings import Settings
-from claude_mail.journal.db import IN_HAND, Journal
+from claude_mail.journal import queue, skipped
+from claude_mail.journal.db import Journal
 from claude_mail.mail.dial import Dial
 
 if TYPE_CHECKING:
@@ -57,11 +58,10 @@ class Inbox:
             return []
         unseen = set(imap.unseen())
         self._searched = now
-        known = f"SELECT uid FROM requests WHERE {IN_HAND} AND uidvalidity = ?"
-        new = unseen - {uid for (uid,) in journal.rows(known, imap.uidvalidity)}
-        for uidvalidity, uid, not_before in journal.rows("SELECT uidvalidity, uid, not_before FROM skipped"):
+        new = unseen - queue.uids_in_hand(journal, imap.uidvalidity)
+        for uidvalidity, uid, not_before in skipped.each(journal):
             if uidvalidity != imap.uidvalidity or uid not in new:
-                journal.rows("DELETE FROM skipped WHERE uidvalidity = ? AND uid = ?", uidvalidity, uid)
+                skipped.forget(journal, uidvalidity, uid)
             elif not_before is None or not_before > now:
                 new.remove(uid)
         return sorted(new)

@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Fate, Verdict
-from claude_mail.journal.db import IN_HAND
-from claude_mail.journal.memory import Memory
-from claude_mail.journal.retries import GATING
+from claude_mail.journal import requests, skipped
+from claude_mail.journal.memory import JournalMemory
+from claude_mail.journal.queue import GATING
 from claude_mail.mail.content import MAX_MAIL_BYTES
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import SEEN, FetchRefused, Imap, Stored, batches
 from claude_mail.poll import marks
-from claude_mail.poll.accept import record
-from claude_mail.poll.office import Office
+from claude_mail.poll.accept import REACTION, accept
+from claude_mail.poll.delivery import Delivery
+from claude_mail.poll.state import PassState
+from claude_mail.records import Mail
 
 FETCH_BYTES = 2_000_000  # of small mails in one round trip
 GIVE_UP_AFTER = 24 * 3600  # of deferring a mail,
@@ -21,20 +23,20 @@ GIVE_UP_TRIES = 20  # and no fewer tries than this: a laptop may have slept thro
 
 
 class Intake:
-    def __init__(self, office: Office) -> None:
+    def __init__(self, state: PassState, delivery: Delivery) -> None:
         self.problem: FetchRefused | None = None  # the last mail that the server would not hand over
-        self._office = office
-        self._journal = office.journal
-        self._settings = office.settings
-        self._gate = Gate(office.settings, Memory(office.journal))
+        self._state, self._delivery = state, delivery
+        self._journal = state.journal
+        self._settings = state.settings
+        self._gate = Gate(state.settings, JournalMemory(state.journal))
 
     def warm_up(self) -> None:
         self._gate.warm_up()
 
     def take(self, imap: Imap, uids: Sequence[int]) -> None:
-        if self._settings is not self._office.settings:
-            self._settings = self._office.settings
-            self._gate = Gate(self._settings, Memory(self._journal))
+        if self._settings is not self._state.settings:
+            self._settings = self._state.settings
+            self._gate = Gate(self._settings, JournalMemory(self._journal))
         for batch in batches(uids):
             pending = set(batch)
             try:
@@ -59,19 +61,19 @@ class Intake:
             pending.discard(envelope.uid)
             verdict = judge(self._gate, envelope, raw)
             if verdict.fate is Fate.PASS:
-                self._office.courier.expect()
-                verdict = record(self._office, imap.uidvalidity, envelope, verdict)
+                self._delivery.expect()
+                verdict = accept(self._settings, self._journal, imap.uidvalidity, envelope, verdict)
             if verdict.fate is not Fate.PASS:
                 self._turn_away(imap, [(envelope, verdict)])
 
     def _not_renumbered(self, imap: Imap, envelopes: list[Stored]) -> list[Stored]:
         """After UIDVALIDITY changes, a request in hand looks like new mail: give it its new number."""
-        sql = f"SELECT * FROM requests WHERE {IN_HAND} AND uidvalidity != ?"
-        strays = {(r["sender"], r["message_id"]): r["id"] for r in self._journal.rows(sql, imap.uidvalidity)}
+        found = requests.misnumbered(self._journal, imap.uidvalidity)
+        strays = {(r.sender, r.origin.message_id): r.id for r in found if isinstance(r.origin, Mail)}
         for envelope in list(envelopes) if strays else ():
             head = Head(envelope.raw)
             if head.message_id and (request := strays.pop((head.sender, head.message_id), None)):
-                self._journal.update("requests", request, uidvalidity=imap.uidvalidity, uid=envelope.uid)
+                requests.renumber(self._journal, request, imap.uidvalidity, envelope.uid)
                 envelopes.remove(envelope)
         return envelopes
 
@@ -86,8 +88,8 @@ class Intake:
         journal, uid, now = self._journal, envelope.uid, time.time()
         fate, reason, since, tries = "ignored", verdict.reason, now, 1
         if verdict.fate is Fate.DEFER:
-            before = journal.row("SELECT * FROM skipped WHERE uidvalidity = ? AND uid = ?", uidvalidity, uid)
-            since, tries = (before["since"], before["tries"] + 1) if before else (now, 1)
+            before = skipped.tried(journal, uidvalidity, uid)
+            since, tries = (before[0], before[1] + 1) if before else (now, 1)
             if now - since < GIVE_UP_AFTER or tries < GIVE_UP_TRIES:
                 fate = "deferred"
             else:
@@ -98,9 +100,7 @@ class Intake:
             fate = "left"
         if fate != "ignored":
             again = GATING.after(tries) if fate == "deferred" else None
-            journal.insert(
-                "skipped", uidvalidity=uidvalidity, uid=uid, since=since, tries=tries, not_before=again
-            )
+            skipped.put(journal, uidvalidity, uid, since, tries, again)
         if tries == 1:
             journal.note(
                 fate,
@@ -110,6 +110,7 @@ class Intake:
                 uid=uid,
                 lock=verdict.lock,
                 trust=verdict.trust.summary,
+                quiet=verdict.reason is REACTION,
             )
         return fate
 

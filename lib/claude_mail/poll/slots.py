@@ -1,42 +1,32 @@
-"""Threads in flight: which request may start, and what becomes of those that a dead pass left running."""
+"""Runs in flight: which request may start, and what becomes of those that a dead pass left running."""
 
 import threading
 import time
-from typing import TYPE_CHECKING
 
 from claude_mail.errors import Problem
-from claude_mail.journal.db import Row
-from claude_mail.poll.office import Office
-from claude_mail.runs.request import Request
-
-if TYPE_CHECKING:
-    from claude_mail.runs.supervisor import Run
+from claude_mail.journal import requests, threads, transitions
+from claude_mail.poll.state import PassState
+from claude_mail.records import Request, State, Wait, WaitReason
+from claude_mail.runs import approvals, controls, progress
+from claude_mail.runs.context import Context, Mailer
+from claude_mail.runs.handle import handle
+from claude_mail.runs.supervisor import Run
 
 PROGRESS_AFTER = 120
 HOUR = 3600
-_OVER_LIMIT = "the hourly limit"
-# Of each thread only the oldest, so that its mails run in order.
-_DUE = """
-SELECT r.id, r.sender, r.word, r.started, r.stopped, r.why_waiting, t.desk
-FROM requests r JOIN threads t ON t.id = r.thread
-WHERE r.state = 'waiting' AND r.not_before <= ? AND NOT EXISTS (
-    SELECT 1 FROM requests INDEXED BY requests_by_thread
-    WHERE thread = r.thread AND id < r.id AND state IN ('waiting', 'running')
-) ORDER BY r.id
-"""
 
 
-class Runs:
-    def __init__(self, office: Office) -> None:
-        self._office = office
+class Slots:
+    def __init__(self, state: PassState, mailer: Mailer) -> None:
+        self._state, self._mailer = state, mailer
         self.active: dict[int, tuple[Run, threading.Thread]] = {}
 
-    def __enter__(self) -> "Runs":
+    def __enter__(self) -> "Slots":
         self._recover()
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Whatever ends the pass ends its agents. Their requests stay "running", for the next pass."""
+        """Whatever ends the pass ends its agents. Their requests stay running, for the next pass."""
         active = list(self.active.values())
         for run, _thread in active:
             run.halt.set()
@@ -44,94 +34,78 @@ class Runs:
             if thread.is_alive():  # a signal may have come just before its start
                 thread.join(20)
 
-    def warm_up(self) -> None:
-        from claude_mail.runs import handle
-
-        handle.warm_up()
-
-    def halt(self, request_id: int) -> None:
-        if entry := self.active.get(request_id):
-            entry[0].halt.set()
+    def by_thread(self) -> dict[int, Run]:
+        return {run.context.thread.id: run for run, _thread in list(self.active.values())}
 
     def start_due(self) -> bool:
         """Returns whether any was started."""
-        office, started = self._office, False
-        if office.broken:
+        state, started = self._state, False
+        if state.broken:
             return False
         self._recover()
-        for row in office.journal.rows(_DUE, time.time()):
-            desk = office.settings.desk(row["desk"])
-            public = desk is not None and desk.kind == "answer"
-            free = office.settings.max_parallel - len(self.active)
-            if row["id"] not in self.active and (
-                row["stopped"] or (free > public and self._allowed(row, public))
-            ):
-                self._start(row["id"])
+        for request in requests.due(state.journal):
+            desk = state.settings.desk(threads.get(state.journal, request.thread).desk)
+            public = desk.name if desk is not None and desk.kind == "answer" else ""
+            free = state.settings.max_parallel - len(self.active)
+            if request.id in self.active or request.word in controls.AT_ONCE:
+                continue
+            if request.stopped or (free > bool(public) and self._allowed(request, public)):
+                self._start(request.id)
                 started = True
-        for run, _thread in list(self.active.values()):
-            run.report_progress(PROGRESS_AFTER)
+        for run in self.by_thread().values():
+            progress.report(run, PROGRESS_AFTER)
         return started
 
-    def _allowed(self, row: Row, public: bool) -> bool:
-        """The hourly limit: for each sender, or for all the senders of an answer desk together."""
-        settings, journal = self._office.settings, self._office.journal
-        if row["started"] or row["word"] == "undo" or self._answers_a_list(row):
+    def _allowed(self, request: Request, public: str) -> bool:
+        """The hourly limit: for each sender, or for all the senders of the answer desk `public` together."""
+        settings, journal = self._state.settings, self._state.journal
+        if request.started or self._needs_a_person(request):
             return True
         answer_desks = [desk.name for desk in settings.desks if desk.kind == "answer"]
-        recent = journal.rows(
-            "SELECT started, desk FROM requests r JOIN threads t ON t.id = thread WHERE started > ?"
-            " AND (word = '' OR seconds > 0 OR (state = 'running' AND word != 'undo'))"
-            f" AND {'t.desk' if public else 'r.sender'} = ? ORDER BY started",
-            time.time() - HOUR,
-            row["desk" if public else "sender"],
-        )
-        starts = [started for started, desk in recent if public or desk not in answer_desks]
+        starts = [
+            started
+            for started, sender, desk in requests.starts_since(journal, time.time() - HOUR)
+            if (desk == public if public else sender == request.sender and desk not in answer_desks)
+        ]
         if len(starts) < settings.max_runs_per_hour:
             return True
         frees_at = min(starts[-settings.max_runs_per_hour] + HOUR, time.time() + 60)
-        journal.update("requests", row["id"], not_before=frees_at, why_waiting=_OVER_LIMIT)
-        if row["why_waiting"] != _OVER_LIMIT:
+        requests.put_off(journal, request.id, Wait(WaitReason.HOURLY_LIMIT, frees_at))
+        if not request.wait:
             detail = f"over MAX_RUNS_PER_HOUR ({settings.max_runs_per_hour}); it runs when the hour allows"
-            journal.note_on(journal.get("requests", row["id"]), "waiting", detail)
+            requests.note(journal, request, "waiting", detail)
         return False
 
-    def _answers_a_list(self, row: Row) -> bool:
-        """Such a go or no needs a person each time, so it cannot be part of a loop."""
-        if row["word"] not in ("go", "no"):
-            return False
-        from claude_mail.runs.approvals import concerns_a_list
+    def _needs_a_person(self, request: Request) -> bool:
+        """Each time, so it cannot be part of a loop: one of our words, unless it is only for the agent."""
+        if request.word in ("go", "no"):
+            return approvals.concerns_a_list(self._context(request.id))
+        return bool(request.word)
 
-        return concerns_a_list(Request(self._office.settings, self._office.journal, row["id"]))
+    def _context(self, request: int) -> Context:
+        return Context(self._state.settings, self._state.journal, request)
 
-    def _start(self, request_id: int) -> None:
-        from claude_mail.runs.supervisor import Run
-
-        office = self._office
-        request = Request(office.settings, office.journal, request_id)
-        run = Run(office, request)
-        request.update(state="running", started=request.row["started"] or time.time(), why_waiting="")
-        thread = threading.Thread(target=self._serve, args=(run,), daemon=True)
-        self.active[request_id] = run, thread
+    def _start(self, request: int) -> None:
+        again = transitions.start(self._state.journal, request).started is not None
+        run = Run(self._mailer, self._context(request), again)
+        thread = threading.Thread(target=self._handle, args=(run,), daemon=True)
+        self.active[request] = run, thread
         thread.start()
 
-    def _serve(self, run: "Run") -> None:
+    def _handle(self, run: Run) -> None:
         try:
-            from claude_mail.runs.handle import serve
-
-            serve(run)
+            handle(run)
         except Exception as error:  # no answer could be stored: the next pass resumes the request
-            self._office.broken = (
+            self._state.broken = (
                 error if isinstance(error, Problem) else Problem(f"cannot store an answer: {error}")
             )
         finally:
-            del self.active[run.request.id]
-            self._office.ring()
+            del self.active[run.context.id]
+            self._state.wake()
 
     def _recover(self) -> None:
-        """A request that is "running" with no thread was interrupted. Its agent may still be alive."""
-        office, in_flight = self._office, set(self.active)
-        for (request_id,) in office.journal.rows("SELECT id FROM requests WHERE state = 'running'"):
-            if request_id not in in_flight:
-                from claude_mail.runs.supervisor import Run
-
-                Run(office, Request(office.settings, office.journal, request_id)).recover()
+        """A request that is running with no thread was interrupted. Its agent may still be alive."""
+        in_flight = set(self.active)
+        for request in requests.in_state(self._state.journal, State.RUNNING):
+            if request.id not in in_flight:
+                Run(self._mailer, self._context(request.id), again=True).recover()

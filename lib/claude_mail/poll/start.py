@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from claude_mail import logs
 from claude_mail.config.settings import Settings, load
-from claude_mail.errors import Problem
+from claude_mail.errors import Problem, Unreachable
 from claude_mail.journal import lock
 from claude_mail.logs import log
 from claude_mail.mail.dial import Dial
+
+_ANEW = "Unseen mail is taken up; older threads start anew"
 
 
 class Summary(NamedTuple):
@@ -55,10 +57,54 @@ def _locked_pass(settings: Settings, stay: bool) -> Summary:
             return Summary({}, skipped=True)
         lock.beat(settings)
         logs.to_file(settings.state_dir)
-        dial = Dial(settings.imap)
-        from claude_mail.poll.look import look  # SQLite loads while the server checks our login
+        if stay:
+            log.info("watching %s for mail to %s", settings.folder, settings.address)
+        return _survive_damage(settings, stay, Dial(settings.imap))
 
-        return Summary(*look(settings, stay, dial))
+
+def _survive_damage(settings: Settings, stay: bool, dial: Dial) -> Summary:
+    from claude_mail.journal.db import (  # loads while the server checks our login
+        FILE_NAME,
+        Damaged,
+        set_aside,
+    )
+
+    if not (settings.state_dir / FILE_NAME).exists() and (settings.state_dir / logs.FILE_NAME).exists():
+        log.warning("the journal is gone from %s. %s", settings.state_dir, _ANEW)
+    try:
+        return _pass(settings, stay, dial)
+    except Damaged as damage:
+        log.error("%s: it is kept as %s. %s", damage, set_aside(settings.state_dir), _ANEW)
+        return _pass(settings, stay, None)
+
+
+def _pass(settings: Settings, stay: bool, dial: Dial | None) -> Summary:
+    """Most end here, before any work is imported."""
+    from claude_mail.journal import queue
+    from claude_mail.journal.db import Damaged, Journal
+    from claude_mail.poll import trouble
+    from claude_mail.poll.inbox import Inbox
+
+    with Journal(settings, locked=True) as journal, Inbox(settings, journal, dial) as inbox:
+        queue.new_pass(journal)
+        problem, new_mail = None, []
+        try:
+            new_mail = inbox.new_mail()
+            trouble.end(journal)
+        except Damaged:
+            raise
+        except Problem as error:
+            trouble.begin(journal, problem := error)
+            stay = stay and isinstance(error, Unreachable)  # a wrong password does not mend itself
+        if new_mail or stay or queue.anything_due(journal):
+            from claude_mail.poll.loop import Loop
+
+            problem = Loop(settings, journal, inbox, stay).work(new_mail, problem)
+        elif not journal.fact("pruned"):
+            from claude_mail.poll.prune import prune
+
+            prune(settings, journal)
+        return Summary(journal.noted, problem)
 
 
 @contextmanager

@@ -1,56 +1,96 @@
-"""`stop` and `status` act at once: they need no slot, and the hourly limit does not bind them."""
+"""What acts at once, with no slot and outside the hourly limit: `stop`, other quick words, and steering."""
 
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Mapping
 
-from claude_mail.poll.office import Office
-from claude_mail.runs.request import Request
+from claude_mail.config.settings import Settings
+from claude_mail.job import Correction
+from claude_mail.journal import requests, transitions
+from claude_mail.journal.db import Journal
+from claude_mail.records import Mail, State
+from claude_mail.replies.answer import Answer
+from claude_mail.reports import status
+from claude_mail.runs import finish, handle, lists, progress, prompts
+from claude_mail.runs.context import Context, Mailer
+from claude_mail.runs.supervisor import Run
 from claude_mail.text import count
 
-if TYPE_CHECKING:
-    from claude_mail.poll.slots import Runs
+AT_ONCE = ("stop", "status", "refused")  # the last stands for any word that does not count
+_FIRST_LINE = r"[\s\ufeff\u200b]*/[\w:.-]+(?!\S)"
 
 
-def act_at_once(office: Office, runs: "Runs") -> None:
-    sql = "SELECT id FROM requests WHERE state IN ('waiting', 'running') AND word IN ('stop', 'status')"
-    for (request_id,) in office.journal.rows(f"{sql} ORDER BY id"):
-        from claude_mail.runs import finish
+def act_at_once(mailer: Mailer, settings: Settings, journal: Journal, runs: Mapping[int, Run]) -> None:
+    """`runs` are those in flight, by thread."""
+    for request in requests.with_words(journal, AT_ONCE):
+        context, run = Context(settings, journal, request.id), runs.get(request.thread)
+        if context.request.state not in (State.WAITING, State.RUNNING):  # a stop just before has ended it
+            continue
+        try:
+            _act(mailer, context, run)
+        except Exception as error:  # one mail never blocks another
+            finish.remark(mailer, context, Answer(handle.failure(context, error)))
+    if runs:
+        _steer(settings, journal, runs)
 
-        request = Request(office.settings, office.journal, request_id)
-        if text := _stop(request, runs) if request.row["word"] == "stop" else _status(request):
-            finish.remark(office, request, text)
+
+def _act(mailer: Mailer, context: Context, run: Run | None) -> None:
+    word = context.request.word
+    if word == "refused":
+        context.note("refused", context.contents.refusal)
+        finish.remark(mailer, context, Answer(f"Nothing was carried out: {context.contents.refusal}."))
+    elif word == "stop":
+        if text := _stop(context, run):
+            finish.remark(mailer, context, Answer(text))
         else:
-            request.update(state="done")
+            transitions.finish(context.journal, context.id)
+    elif run:
+        reply = progress.so_far(run, context.request.sender)
+        reply = reply._replace(text=f"{reply.text}\n\n{_status(context)}")
+        finish.remark(mailer, context, reply, stoppable=run.context.id)
+    else:
+        finish.remark(mailer, context, Answer(_status(context)))
 
 
-def _status(request: Request) -> str:
-    from claude_mail.reports import status
+def _status(context: Context) -> str:
+    return status.as_mail(
+        status.overview(context.journal, None if context.by_owner else context.request.sender)
+    )
 
-    whose = None if request.sender == request.settings.owner else request.sender
-    return status.as_mail(status.overview(request.journal, whose))
 
-
-def _stop(request: Request, runs: "Runs") -> str:
+def _stop(context: Context, run: Run | None) -> str:
     """Returns the reply, or nothing when the stopped run's own answer will say it all."""
-    from claude_mail.runs import lists
-
-    journal, thread = request.journal, request.thread["id"]
+    request, journal = context.request, context.journal
+    had_list = lists.as_last_shown(journal, request.thread).actions
     with journal.transaction():
-        sql = "SELECT * FROM requests WHERE thread = ? AND id < ? AND state IN ('waiting', 'running')"
-        earlier = journal.rows(sql, thread, request.id)
-        for row in earlier:
-            state = row["state"] if row["started"] else "done"
-            journal.update("requests", row["id"], stopped=1, state=state, not_before=0)
-            journal.note_on(row, "stopped", f"by {request.sender}")
-        had_list = lists.open_in(journal, thread)
-        lists.close_open(journal, thread, "stopped")
-    for row in earlier:
-        runs.halt(row["id"])
-    dropped = sum(not row["started"] for row in earlier)
-    if dropped:
+        earlier = [each for each in transitions.stop(journal, request) if each.word not in AT_ONCE]
+        if further := context.contents.argument:
+            context.tell_session(f"The sender stopped the work, and wrote with that:\n{further}")
+    if run and run.context.id < request.id:
+        run.halt.set()
+    if dropped := sum(each.state is State.WAITING and not each.started for each in earlier):
         return f"Stopped. {count(dropped, 'request')} in this thread had not started, and will not."
     if earlier:
-        return "" if any(row["sender"] == request.sender for row in earlier) else "Stopped."
+        return "" if any(each.sender == request.sender for each in earlier) else "Stopped."
     voided = " Its held actions are dropped." if had_list else ""
     return (
-        f"Nothing is running in this thread.{voided} To stop another one, reply there.\n\n{_status(request)}"
+        f"Nothing is running in this thread.{voided} To stop another one, reply there.\n\n{_status(context)}"
     )
+
+
+def _steer(settings: Settings, journal: Journal, runs: Mapping[int, Run]) -> None:
+    """Offer each run the plain mails that its sender has written since it began."""
+    for request in requests.in_state(journal, State.WAITING):
+        run = runs.get(request.thread)
+        if (
+            not run
+            or request.id <= run.newest_at_start
+            or request.word
+            or not isinstance(request.origin, Mail)
+        ):
+            continue
+        context = Context(settings, journal, request.id)
+        contents, desk = context.contents, context.desk
+        ours = contents.doubted or contents.unreadable or re.match(_FIRST_LINE, contents.text)
+        steerable = desk.kind == "work" and desk.agent == "claude" and context.admissible()
+        if steerable and not ours and transitions.join(journal, request.id, run.context.id):
+            run.offered.append(Correction(request.id, prompts.of_correction(context)))

@@ -1,142 +1,180 @@
 """Store: an answer is composed and written to the journal before anyone tries to send it.
 
 Recipients are the authenticated sender and, for approvals, the owner. No header comes from an agent's text.
+Every answer repeats the actions that still wait in its thread.
 """
 
-import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from claude_mail.mail.compose import Composed, Letter, reply_subject
-from claude_mail.poll.accept import REACTION
-from claude_mail.poll.office import Office
-from claude_mail.records import Action
+from claude_mail.journal import changes, events, requests, transitions
+from claude_mail.journal.transitions import Answered
+from claude_mail.mail.compose import Letter, reply_subject
+from claude_mail.mail.text import written
+from claude_mail.records import Approval, Button, Held, Mail, Ready
 from claude_mail.replies.answer import Answer, HeldItem, compose_answer
-from claude_mail.runs import lists
-from claude_mail.runs.request import Request
-from claude_mail.text import count, printable
+from claude_mail.runs import buttons, lists
+from claude_mail.runs.context import Context, Mailer
+from claude_mail.runs.lists import Listing
+from claude_mail.text import count
 
-KEPT_TEXT = 50_000  # of an answer, for a session that has to be rebuilt
+_LONGEST_DOUBT = 2000  # characters
 
 
-def notify(office: Office, request: Request, topic: str, text: str) -> None:
+def may_notify(context: Context, topic: str) -> bool:
     """Once for each request and topic, and never from a desk that drafts or answers the public."""
-    desk = request.desk
-    if desk.kind == "answer" or desk.send_mode == "draft" or topic in request.row["told"].split():
-        return
-    composed = _compose(office, Answer(text), _reply_to(request))
-    with office.journal.transaction():
-        request.reload()
-        if request.row["state"] in ("waiting", "running") and topic not in request.row["told"].split():
-            request.update(told=f"{request.row['told']} {topic}")
-            _store(request, "notice", request.sender, composed)
-    office.courier.send_due()
+    told = requests.get(context.journal, context.id).told
+    return context.desk.kind == "work" and context.desk.send_mode == "send" and topic not in told
 
 
-def remark(office: Office, request: Request, text: str) -> None:
-    """Finish a request with words of our own, for its sender alone. A list that is open stays open."""
-    composed = _compose(office, Answer(text), _reply_to(request))
-    with office.journal.transaction():
-        _store(request, "answer", request.sender, composed)
-        request.update(state="done", not_before=0)
-    office.courier.send_due()
+def notify(mailer: Mailer, context: Context, topic: str, notice: Answer) -> None:
+    if may_notify(context, topic):
+        mail = _Draft(context, context.request.sender, _reply_to(context), notice)
+        mail.offer("Stop", context.id)
+        transitions.notify(context.journal, context.id, topic, mail.ready(mailer, context.redactor()))
+        mailer.send_due()
 
 
-def answer(
-    office: Office, request: Request, reply: Answer, held: Sequence[Action] = (), closing: str = "replaced"
-) -> None:
-    """Finish a request with its thread's latest answer, which replaces any list before it."""
-    journal, owner, asker = office.journal, office.settings.owner, request.thread["sender"]
-    code = lists.new_code(journal) if held else ""
-    reply = reply._replace(held=tuple(HeldItem(a.text, a.folder, a.reason, a.details) for a in held))
-    ignored, newest = _ignored_line(request) if request.desk.kind == "work" else ((), 0)
+def remark(mailer: Mailer, context: Context, reply: Answer, stoppable: int | None = None) -> None:
+    """Finish a request with words of our own, for its sender alone. `stoppable` is the run in question."""
+    listing = lists.as_last_shown(context.journal, context.thread.id)
+    mail = _Draft(context, context.request.sender, _reply_to(context), reply)
+    if stoppable:
+        mail.offer("Stop", stoppable)
+    _store(mailer, context, [mail], listing)
+
+
+def answer(mailer: Mailer, context: Context, reply: Answer, listing: Listing | None = None) -> None:
+    """Finish a request with its thread's answer. Without `listing`, the list is as it was last shown."""
+    journal, owner, asker = context.journal, context.settings.owner, context.thread.sender
+    listing = listing or lists.as_last_shown(journal, context.thread.id)
+    ignored, newest = _ignored_line(context) if context.desk.kind == "work" else ((), 0)
     own = reply._replace(notes=(*reply.notes, *ignored))
-
     if asker == owner:
-        letters = {owner: _compose(office, own._replace(code=code), _reply_to(request))}
+        mails = [_Draft(context, owner, _reply_to(context), own)]
     else:
         # The output of what the owner approved may hold more than this sender may read.
-        letters = {asker: _compose(office, own._replace(results=()), _reply_to(_last_of_asker(request)))}
-        if held or request.sender == owner:
-            letters[owner] = _compose(office, reply._replace(code=code, asked_by=asker), _to_owner(request))
-
-    with journal.transaction():
-        lists.close_open(journal, request.thread["id"], closing)
-        if held:
-            listed = {"code": code, "message_id": letters[owner].message_id, "actions": lists.dump(held)}
-            journal.insert("lists", thread=request.thread["id"], created=time.time(), **listed)
-        stale_notices = "DELETE FROM letters WHERE request = ? AND state = 'unsent'"
-        journal.rows(stale_notices, request.id)
-        for recipient, composed in letters.items():
-            _store(request, "answer", recipient, composed)
-        if ignored:
-            journal.remember(f"told of ignored: {asker}", newest)
-        journal.update("texts", request.id, answer=printable(reply.text[:KEPT_TEXT]))
-        request.update(state="done", not_before=0)
-        if request.row["stopped"]:  # while this was being composed
-            lists.close_open(journal, request.thread["id"], "stopped")
-    office.courier.send_due()
+        mails = [_Draft(context, asker, _reply_to(_last_of_asker(context)), own._replace(results=()))]
+        if context.by_owner or not all(held.shown for held in listing.actions):
+            mails.append(_Draft(context, owner, _to_owner(context), reply._replace(asked_by=asker)))
+    for mail in mails if changes.spans(journal, context.id) else ():
+        mail.offer("Undo", context.id)
+    _store(mailer, context, mails, listing, reply)
+    if ignored:
+        journal.remember(f"told of ignored: {asker}", newest)
 
 
-def _compose(office: Office, reply: Answer, letter: Letter) -> Composed:
-    settings = office.settings
-    cache = settings.state_dir / "cache"
-    return compose_answer(reply, letter, settings.home, office.courier.size_limit, settings.redact, cache)
+class _Draft:
+    """One recipient's mail, with the buttons that they may use."""
+
+    def __init__(self, context: Context, recipient: str, letter: Letter, reply: Answer) -> None:
+        self.recipient, self.reply = recipient, reply
+        self._context, self._letter = context, letter
+        self._buttons: list[Button] = []
+
+    def offer(self, label: buttons.Label, request: int, excused: str = "") -> str:
+        """Returns the words that the button sends."""
+        button, link = buttons.new(self._context, label, self.recipient, request, excused)
+        if self._context.desk.kind == "work":
+            self._buttons.append(button)
+            self.reply = self.reply._replace(buttons=(*self.reply.buttons, link))
+        return link.body
+
+    def ready(self, mailer: Mailer, redact: Callable[[str], str]) -> Ready:
+        settings, letter = self._context.settings, self._letter
+        cache = settings.layout.templates
+        mail = compose_answer(self.reply, letter, settings.home, mailer.size_limit, redact, cache)
+        subject, text = written.remember(letter.subject, mail.text, mail.html, settings.redact)
+        draft = self._context.desk.send_mode == "draft"
+        return Ready(self.recipient, mail.message_id, mail.raw, subject, text, draft, tuple(self._buttons))
 
 
-def _store(request: Request, kind: str, recipient: str, composed: Composed) -> None:
-    journal, message_id = request.journal, composed.message_id
-    state = "draft" if request.desk.send_mode == "draft" else "unsent"
-    letter = journal.insert(
-        "letters",
-        request=request.id,
-        kind=kind,
-        recipient=recipient,
-        message_id=message_id,
-        created=time.time(),
-        state=state,
-    )
-    journal.insert("letter_bytes", letter=letter, raw=composed.raw)
-    if recipient == request.thread["sender"]:
-        journal.insert("message_ids", message_id=message_id, sender=recipient, thread=request.thread["id"])
+def _store(
+    mailer: Mailer, context: Context, mails: Sequence[_Draft], listing: Listing, kept: Answer | None = None
+) -> None:
+    """`kept` is what a rebuilt session and the report are given."""
+    ready, approval, contents = [], None, context.contents
+    redact = context.redactor()
+    excused = contents.doubt if contents.doubted == "go" else ""
+    for mail in mails:
+        mail.reply = mail.reply._replace(held=tuple(map(_item, listing.actions)))
+        approves = bool(listing.actions) and mail.recipient == context.settings.owner
+        if approves:
+            mail.reply = mail.reply._replace(code=lists.new_code(context.journal))
+            mail.offer("Go", context.id, excused)
+            mail.offer("No", context.id, excused)
+        if contents.doubted and mail.recipient == context.request.sender:
+            _explain_doubt(context, mail)
+        ready.append(mail.ready(mailer, redact))
+        if approves:
+            first = not any(held.shown for held in listing.actions)
+            takes_yes = first and not written.asks_question(mail.reply.text)
+            shown = mail.reply.code, ready[-1].message_id, listing.actions, listing.changes_until
+            approval = Approval(context.thread.id, *shown, takes_yes, excused)
+    said = Answered(ready, approval)
+    if kept:
+        lines = tuple(map(redact, kept.changes))
+        diff = redact(kept.diff[:200_000].decode(errors="replace"))
+        said = said._replace(text=redact(kept.text), changes=lines, diff=diff)
+    transitions.finish(context.journal, context.id, said)
+    mailer.send_due()
 
 
-def _reply_to(request: Request) -> Letter:
-    settings, mail, message_id = request.settings, request.mail, request.row["message_id"]
-    public = request.desk.kind == "answer"
+def _item(held: Held) -> HeldItem:
+    action = held.action
+    keeps = [grant.meaning for grant in action.grants]
+    return HeldItem(action.text, action.folder, action.reason, action.details, held.number, keeps)
+
+
+def _explain_doubt(context: Context, mail: _Draft) -> None:
+    """The way that it gives works in spite of exactly the quoted words, so also under a forced footer."""
+    word, doubt = context.contents.doubted, context.contents.doubt
+    sure = f"go {mail.reply.code}" if word == "go" and mail.reply.code else ""
+    if word == "undo" and (target := changes.last_changing(context.journal, context.thread.id)):
+        sure = mail.offer("Undo", int(context.contents.argument or target.id), doubt)
+    advice = f'Your mail did not count as "{word}", since these words might be a condition. '
+    if sure:
+        advice += f'If they are none, or only your footer, reply "{sure}": that counts with them or without.'
+    else:
+        advice += f'Reply "{word}" alone. A footer is known once it has ended your requests in two threads.'
+    shown = doubt if len(doubt) <= _LONGEST_DOUBT else f"{doubt[:_LONGEST_DOUBT]} […]"
+    mail.reply = mail.reply._replace(doubt=shown, doubt_advice=advice)
+
+
+def _reply_to(context: Context) -> Letter:
+    settings, contents, origin = context.settings, context.contents, context.request.origin
+    subject = settings.redact(contents.subject) if context.desk.kind == "answer" else contents.subject
+    parent = origin.message_id if isinstance(origin, Mail) else contents.in_reply_to
+    begins_thread = not isinstance(origin, Mail) and not parent
+    automatic = "auto-generated" if begins_thread else "auto-replied"
     return Letter(
         sender=settings.mail_from,
-        to=(request.sender,),
-        subject=reply_subject(settings.redact(mail.subject) if public else mail.subject),
-        in_reply_to=message_id,
-        references=tuple(mail.references),
-        automatic="" if request.desk.send_mode == "draft" else "auto-replied",  # a person sends a draft
+        to=(context.request.sender,),
+        subject=subject if begins_thread else reply_subject(subject),
+        in_reply_to=parent,
+        references=contents.references,
+        automatic="" if context.desk.send_mode == "draft" else automatic,  # a person sends a draft
     )
 
 
-def _to_owner(request: Request) -> Letter:
-    settings = request.settings
-    if request.sender == settings.owner:
-        return _reply_to(request)
-    subject = f"Approval for {request.sender}: {request.row['subject']} [ok:{settings.phrase}]"
+def _to_owner(context: Context) -> Letter:
+    settings, request = context.settings, context.request
+    if context.by_owner:
+        return _reply_to(context)
+    subject = f"Approval for {request.sender}: {request.subject} [ok:{settings.phrase}]"
     return Letter(settings.mail_from, (settings.owner,), subject, "", automatic="auto-generated")
 
 
-def _last_of_asker(request: Request) -> Request:
-    sql = "SELECT max(id) FROM requests WHERE thread = ? AND sender = ? AND id <= ?"
-    last = request.journal.value(sql, request.thread["id"], request.thread["sender"], request.id)
-    return request if last == request.id else Request(request.settings, request.journal, last)
+def _last_of_asker(context: Context) -> Context:
+    last = requests.latest(context.journal, context.thread.id, context.thread.sender, context.id)
+    return Context(context.settings, context.journal, last.id) if last and last.id != context.id else context
 
 
-def _ignored_line(request: Request) -> tuple[tuple[str, ...], int]:
-    journal, sender = request.journal, request.thread["sender"]
-    sql = "SELECT id, lock FROM events WHERE kind = 'ignored' AND sender = ? AND id > ?"
-    sql += " AND detail != ? ORDER BY id"  # a thumbs-up was never meant to be answered
-    rows = journal.rows(
-        sql, sender, journal.fact(f"told of ignored: {sender}") or 0, f"automatic: {REACTION}"
-    )
-    if not rows:
+def _ignored_line(context: Context) -> tuple[tuple[str, ...], int]:
+    journal, sender = context.journal, context.thread.sender
+    ignored = events.ignored_after(journal, sender, journal.fact(f"told of ignored: {sender}") or 0)
+    if not ignored:
         return (), 0
-    locks = ", ".join(f"{lock} ({n})" for lock, n in Counter(row["lock"] for row in rows).most_common())
-    line = f"Ignored since your last answer: {count(len(rows), 'mail')} in your name. Failed: {locks}."
-    return (line,), rows[-1]["id"]
+    locks = ", ".join(f"{lock} ({n})" for lock, n in Counter(lock for _, lock in ignored).most_common())
+    line = f"Ignored since your last answer: {count(len(ignored), 'mail')} in your name. Failed: {locks}."
+    return (line,), ignored[-1][0]

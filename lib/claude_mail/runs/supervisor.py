@@ -1,114 +1,89 @@
-"""One request in flight, as its worker sees it: the workspace's turn, checkpoints and the journal."""
+"""One request in flight, as its worker sees it."""
 
-import json
-import threading
 import time
-from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
 
-from claude_mail.errors import Problem
-from claude_mail.job import Ending, Supervisor
-from claude_mail.poll.office import Office
-from claude_mail.records import Action
-from claude_mail.runs import lists
-from claude_mail.runs.request import Request
-from claude_mail.text import count, duration, one_line
-from claude_mail.workspace import lock
-
-if TYPE_CHECKING:
-    from claude_mail.workspace.checkpoints.store import Store
-
-PAUSES = (Ending.OUTAGE, Ending.LIMITED, Ending.LOGGED_OUT)
+from claude_mail.job import Correction, Supervisor
+from claude_mail.journal import approvals, requests, transitions
+from claude_mail.policy import secrets
+from claude_mail.policy.sandbox import remove_litter
+from claude_mail.process import end_orphans
+from claude_mail.records import Action, Grant
+from claude_mail.runs.changes import Tracker
+from claude_mail.runs.context import Context, Mailer
 
 
 class Run(Supervisor):
-    def __init__(self, office: Office, request: Request) -> None:
+    def __init__(self, mailer: Mailer, context: Context, again: bool) -> None:
+        """`again`: an earlier attempt at this request had started."""
         super().__init__()
-        self.office, self.request = office, request
-        self.again = request.row["started"] is not None
-        self.notes: list[str] = []
-        self.held = lists.parse(request.row["held"])
-        self.spans: list[list[str]] = json.loads(request.row["spans"])  # the last may lack its end
-        self._began = time.monotonic()
-        self._calls = 0
-        self._last_call = ""
-        self._turn: ExitStack | None = None
-        self._no_checkpoint = ""
-        self._lock = threading.Lock()
-
-    @property
-    def store(self) -> "Store":
-        from claude_mail.workspace.checkpoints.store import Store
-
-        return Store(self.request.settings, self.request.desk.workspace)
-
-    def await_workspace(self) -> bool:
-        """Take its turn, which is kept until `end_changes`. False if the run was halted first."""
-        self._turn = self._turn or lock.take(self.request.desk.workspace, self.halt)
-        return self._turn is not None
+        self.mailer, self.context, self.again = mailer, context, again
+        self.notes: list[str] = list(context.contents.notes)
+        self.used: list[str] = []  # grants, with what each let through
+        self.changes = Tracker(context, self.halt, self.notes)
+        self.began = time.monotonic()
+        self.calls = 0
+        self.latest_words = ""
+        self.newest_at_start = requests.newest_id(context.journal)  # only a later request can steer it
+        self.offered: deque[Correction] = deque()
 
     def before_change(self) -> str:
-        with self._lock:
-            if not self.await_workspace():
-                return "the run is being stopped"
-            if not self._no_checkpoint and not self._changing():
-                try:
-                    self.spans.append([self.store.take()])
-                except Problem as problem:
-                    self._no_checkpoint = f"no checkpoint can be taken: {problem}"
-                    self.notes.append(f"Nothing may be changed unasked, because {self._no_checkpoint}.")
-                else:
-                    self.request.update(spans=json.dumps(self.spans))
-            return self._no_checkpoint
+        if not self.changes.spans:  # a value that the run then deletes stays hidden
+            secrets.remember(self.context.settings, self.context.workspace)
+        return self.changes.before_change()
 
-    def end_changes(self) -> None:
-        """Take the closing checkpoint, if there was an opening one, and give up the turn."""
-        with self._lock, self._turn or ExitStack():
-            self._turn = None
-            if self._changing():
-                try:
-                    self.spans[-1].append(self.store.take())
-                except Problem as problem:
-                    self.spans.pop()
-                    self.notes.append(f"What this run changed cannot be listed or undone: {problem}.")
-                self.request.update(spans=json.dumps(self.spans))
+    def after_change(self) -> None:
+        self.changes.after_change()
 
-    def _changing(self) -> bool:
-        return bool(self.spans) and len(self.spans[-1]) == 1
+    def read_only(self) -> Sequence[str]:
+        return self.changes.read_only()
+
+    def made_here(self, path: str) -> bool:
+        return self.changes.made_here(path)
+
+    def written_by_other(self, path: str) -> bool:
+        return self.changes.written_by_other(path)
 
     def record(self, kind: str, detail: str) -> None:
-        self._calls, self._last_call = self._calls + 1, detail
-        self.request.note(kind, detail)
+        self.calls += 1
+        self.context.note(kind, detail)
 
     def spend(self, dollars: float) -> None:
-        self.request.update(cost=(self.request.row["cost"] or 0) + dollars)
+        requests.account(self.context.journal, self.context.id, dollars=dollars)
 
     def hold(self, action: Action) -> None:
-        known = {(held.tool, held.text, held.folder) for held in self.held}
-        if (action.tool, action.text, action.folder) not in known:
-            self.held.append(action)
-            self.request.update(held=lists.dump(self.held))
+        super().hold(action)
+        approvals.hold(self.context.journal, self.context.thread.id, action)
 
-    def report_progress(self, after: float) -> None:
-        elapsed = time.monotonic() - self._began
-        if elapsed > after:
-            from claude_mail.runs import finish
+    def use(self, grant: Grant, detail: str) -> None:
+        line = f"{detail} ({'standing ' if grant.thread is None else ''}grant {grant.id})"
+        self.used.append(line)
+        self.context.note("granted", line)
 
-            last = one_line(self.request.settings.redact(self._last_call), 160)
-            steps = f", {count(self._calls, 'step')} so far. The last:\n\n    {last}" if self._calls else "."
-            text = f'Still working after {duration(elapsed)}{steps}\n\nReply "stop" to end the run.'
-            with suppress(Problem):
-                finish.notify(self.office, self.request, "progress", text)
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def hear(self, words: str) -> None:
+        self.latest_words = words
+
+    def corrections(self) -> list[Correction]:
+        return [self.offered.popleft() for _ in range(len(self.offered))]
+
+    def took(self, correction: Correction) -> None:
+        transitions.take(self.context.journal, correction.request, self.context.id)
+
+    def recall(self, name: str) -> Any:
+        return self.context.journal.fact(f"run: {name}")
+
+    def remember(self, name: str, value: Any) -> None:
+        self.context.journal.remember(f"run: {name}", value)
 
     def recover(self) -> None:
         """After an interruption: no second agent may start beside an orphan."""
-        from claude_mail.policy.sandbox import remove_litter
-        from claude_mail.process import end_orphans
-
-        end_orphans(self.request.scratch)
-        if self._changing():
-            remove_litter(self.request.desk.workspace)
-        self.end_changes()
-        with self.request.journal.transaction():
-            self.request.update(state="waiting", interruptions=self.request.row["interruptions"] + 1)
-            self.request.note("interrupted", "its run was cut short")
+        end_orphans(self.context.scratch)
+        if self.changes.changing:
+            remove_litter(self.context.workspace.path)
+        self.changes.end()
+        transitions.interrupt(self.context.journal, self.context.id)

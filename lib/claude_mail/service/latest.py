@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from claude_mail.config import providers
 from claude_mail.config.settings import Settings
 from claude_mail.gate.verdict import Fate
+from claude_mail.journal import requests
 from claude_mail.journal.db import Journal
 from claude_mail.mail import folder
 from claude_mail.mail.headers import Head
@@ -48,9 +49,8 @@ def _locks(settings: Settings, imap: Imap, mail: Stored) -> Iterator[Finding]:
     verdict = verdict_of(settings, imap, mail)
     with Journal(settings, create=False) as journal:
         ignored = mail.uid in retry.ignored(journal, imap)
-        sql = "SELECT 1 FROM requests WHERE uidvalidity = ? AND uid = ?"
         # A mail that was taken is bound to look like a replay of itself.
-        taken = journal.row(sql, imap.uidvalidity, mail.uid) or (SEEN in mail.flags and not ignored)
+        taken = requests.from_uid(journal, imap.uidvalidity, mail.uid) or (SEEN in mail.flags and not ignored)
     failed = [c for c in verdict.checks if c.ok is False and not (c.lock == "replay" and taken)]
     if verdict.fate is Fate.DEFER:
         yield Finding(_CHECK, NOTE, f"uid {mail.uid} has to wait: {verdict.reason}")

@@ -3,18 +3,11 @@
 from collections.abc import Sequence
 
 from claude_mail.errors import Problem
+from claude_mail.journal import events, skipped
 from claude_mail.journal.db import Journal
 from claude_mail.mail import folder
 from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.poll import marks
-
-
-def answers(journal: Journal) -> int:
-    """Have the next pass send each answer that was refused or is waiting for its next try."""
-    sql = (
-        "UPDATE letters SET state = 'unsent', tries = 0, not_before = 0 WHERE state IN ('refused', 'unsent')"
-    )
-    return len(journal.rows(f"{sql} RETURNING id"))
 
 
 def mail(journal: Journal, uids: Sequence[int] | None) -> list[int]:
@@ -22,15 +15,15 @@ def mail(journal: Journal, uids: Sequence[int] | None) -> list[int]:
     settings = journal.settings
     with Imap(settings.imap) as imap:
         imap.open(settings.folder)
-        skipped = journal.rows("SELECT uid FROM skipped WHERE uidvalidity = ?", imap.uidvalidity)
+        unseen = {uid for uidvalidity, uid, _ in skipped.each(journal) if uidvalidity == imap.uidvalidity}
         present = set(folder.search(imap, []))
-        known = present & (ignored(journal, imap) | {uid for (uid,) in skipped})
+        known = present & (ignored(journal, imap) | unseen)
         if strays := sorted(set(uids or ()) - known):
             raise Problem(f"{settings.folder} has no ignored or left uid {strays[0]}: see `claude-mail log`")
         chosen = sorted(known if uids is None else set(uids))
         with journal.transaction():
             for uid in chosen:
-                journal.rows("DELETE FROM skipped WHERE uidvalidity = ? AND uid = ?", imap.uidvalidity, uid)
+                skipped.forget(journal, imap.uidvalidity, uid)
         folder.remove_flags(imap, chosen, [SEEN, marks.IGNORED] if imap.keeps_keywords else [SEEN])
     return chosen
 
@@ -40,5 +33,4 @@ def ignored(journal: Journal, imap: Imap) -> set[int]:
     marked = set(folder.search(imap, [b"KEYWORD", marks.IGNORED.encode()]))
     if marked or imap.keeps_keywords:  # a folder that was opened read-only may not say that it does
         return marked
-    sql = "SELECT uid, kind, max(id) FROM events WHERE kind IN ('ignored', 'accepted') GROUP BY uid"
-    return {uid for uid, kind, _ in journal.rows(sql) if kind == "ignored"}
+    return events.ignored_uids(journal)

@@ -7,43 +7,39 @@ from contextlib import suppress
 from claude_mail.config.settings import Settings, load
 from claude_mail.errors import Problem
 from claude_mail.journal.db import Journal
-from claude_mail.poll.delivery import Courier
 
 
-class Office:
+class PassState:
     def __init__(self, settings: Settings, journal: Journal) -> None:
         self.settings = settings
         self.journal = journal
         self.broken: Problem | None = None  # a thread could not write to the journal
         self.marked_started: set[int] = set()  # UIDs
-        self.courier = Courier(self)
         self._stamp = _stamp(settings)
         self._moved = False
-        self.bell, self._clapper = os.pipe()
-        os.set_blocking(self.bell, False)
-        os.set_blocking(self._clapper, False)
+        self.wakeup, self._waker = os.pipe()
+        os.set_blocking(self.wakeup, False)
+        os.set_blocking(self._waker, False)
 
-    def __enter__(self) -> "Office":
-        self.courier.start()
+    def __enter__(self) -> "PassState":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.courier.stop()
-        clapper, self._clapper = self._clapper, -1
-        os.close(clapper)
-        os.close(self.bell)
+        waker, self._waker = self._waker, -1
+        os.close(waker)
+        os.close(self.wakeup)
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         """Wake the main thread."""
         with suppress(OSError):
-            os.write(self._clapper, b".")
+            os.write(self._waker, b".")
 
     def wait(self, seconds: float) -> bool:
-        return seconds > 0 and bool(select.select([self.bell], [], [], seconds)[0])
+        return seconds > 0 and bool(select.select([self.wakeup], [], [], seconds)[0])
 
-    def hush(self) -> None:
+    def woken(self) -> None:
         with suppress(BlockingIOError):
-            os.read(self.bell, 65536)
+            os.read(self.wakeup, 65536)
 
     def reread_settings(self) -> Settings:
         """A pass can last for days, and someone taken off the allowlist must be off it at once."""
