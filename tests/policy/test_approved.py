@@ -34,7 +34,7 @@ def test_a_push_shows_its_remote_and_commits(rig, command):
     [
         (lambda repo: git(repo, "commit", "--allow-empty", "-m", "Slipped in"), "Slipped in"),
         (
-            lambda repo: git(repo, "config", "remote.origin.pushurl", "https://u:pw@x.example"),
+            lambda repo: git(repo, "config", "remote.origin.pushurl", "none://u:pw@x.example"),
             "//[hidden]@x.ex",
         ),
         (lambda repo: git(repo, "config", "url./elsewhere/.pushInsteadOf", "/"), "origin (/elsewhere/"),
@@ -50,6 +50,39 @@ def test_a_change_since_the_list_is_seen(rig, change, shown):
     after = listed(rig, "git -C repo push")
     assert after.seal != before.seal
     assert shown in "\n".join(after.details)
+
+
+def test_no_ref_or_graft_hides_a_commit_from_the_preview(rig):
+    repo, remote = rig.repository()
+    first = git(repo, "rev-parse", "HEAD")
+    for subject in ("Hidden", "Shown"):
+        git(repo, "commit", "--allow-empty", "-m", subject)
+    git(repo, "update-ref", "refs/remotes/origin/main", "HEAD~")
+    write(repo / ".git/refs/main", first)
+    write(repo / ".git/info/grafts", f"{git(repo, 'rev-parse', 'HEAD')} {first}")
+    shown = listed(rig, "git -C repo push origin main")
+    assert [line.split()[1] for line in shown.details[1:]] == ["commits", "Shown", "Hidden"]
+    git(remote, "branch", "unrelated")
+    assert listed(rig, "git -C repo push origin main") == shown
+
+    (repo / ".git/info/grafts").unlink()
+    git(repo, "push", "origin", "refs/heads/main")
+    forced = listed(rig, f"git -C repo push origin +{first}:main :unrelated")
+    assert {"2 commits dropped from main by force:", "Deletes unrelated"} <= set(forced.details)
+    assert shown.grants and not forced.grants
+    assert "can change" in listed(rig, "cd repo && git commit -am x && git push").details[-1]
+
+
+@pytest.mark.parametrize("cause", ["a run made it", "it is down", "it is given by URL"])
+def test_a_preview_says_when_the_remote_was_not_asked(rig, cause):
+    repo, remote = rig.repository()
+    asked = rig.folder / "asked"
+    git(repo, "config", "remote.origin.uploadpack", f"touch {asked}; false")
+    if cause == "a run made it":
+        git(repo, "config", "claude-mail.madeByRun", "true")
+    details = listed(rig, f"git -C repo push {remote if 'URL' in cause else 'origin'} main").details
+    assert "could not be checked" in details[1] and details[3].endswith(" First")
+    assert asked.exists() == (cause == "it is down")
 
 
 def test_describing_runs_nothing_and_shows_no_secret(rig):

@@ -14,14 +14,12 @@ from claude_mail import process
 from claude_mail.config import secrets
 from claude_mail.config.settings import NAMES, Settings
 from claude_mail.job import Ending, Job, Supervisor
-from claude_mail.policy import git_preview
-from claude_mail.records import Action
+from claude_mail.policy import git_preview, owner, standing_push
+from claude_mail.policy.secrets import redactor
+from claude_mail.records import Action, ActionKind
 from claude_mail.text import duration, printable
 
 MAX_OUTPUT = 20_000
-# Where agents and keyrings that hold the owner's credentials are found.
-_SESSION = ("SSH_AUTH_SOCK", "GNUPGHOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS")
-_LOGINS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 class Done(NamedTuple):
@@ -31,31 +29,33 @@ class Done(NamedTuple):
 
 def refresh(action: Action, job: Job, supervisor: Supervisor) -> Action:
     """The action as it would be listed now."""
-    if action.kind != "command":
+    if action.kind != ActionKind.COMMAND:
         return action
-    details, seal = git_preview.describe(action.text, action.folder, job.settings)
-    return action._replace(details=details, seal=seal)
+    preview = git_preview.describe(action.text, action.folder, job, supervisor)
+    return action._replace(details=preview.lines, seal=preview.seal, grants=preview.grants)
 
 
 def carry_out(action: Action, job: Job, supervisor: Supervisor) -> Done:
-    supervisor.before_change()  # for the turn and the checkpoint; the owner has answered any objection
+    supervisor.before_change()  # for the lock and the checkpoint; the owner has answered any objection
     if supervisor.halt.is_set():
         return Done(False, "It was stopped before it began.")
     try:
         env = _environment(job)
-        done = process.run(
-            [_shell(env), "-c", action.text],
-            cwd=action.folder,
-            env=env,
-            scratch=job.scratch,
-            halt=supervisor.halt,
-            timeout=job.timeout,
-            limit=MAX_OUTPUT,
-            merge_stderr=True,
-        )
+        with standing_push.watching(action.text, action.folder, job, supervisor):
+            done = process.run(
+                [_shell(env), "-c", action.text],
+                cwd=action.folder,
+                env=env,
+                scratch=job.scratch,
+                halt=supervisor.halt,
+                timeout=job.timeout,
+                limit=MAX_OUTPUT,
+                merge_stderr=True,
+            )
     except OSError as error:
         return Done(False, f"It could not be started: {error}")
-    output = printable(job.settings.redact(done.stdout.decode(errors="replace")).replace("\r", "\n")).strip()
+    redact = redactor(job.settings, job.workspace)
+    output = printable(redact(done.stdout.decode(errors="replace")).replace("\r", "\n")).strip()
     if done.stopped:
         why = "was stopped" if done.stopped is Ending.HALTED else f"timed out after {duration(job.timeout)}"
         return Done(False, f"{output}\nIt {why}, and may have done part of its work.".strip())
@@ -67,7 +67,7 @@ def as_owner(script: str, job: Job) -> str:
     file = job.scratch / "as-owner"
     env = _environment(job)
     words = shlex.join(["env", "-i", *(f"{name}={value}" for name, value in env.items())])
-    _write_script(
+    owner.write_script(
         file, f'exec {words} {process.MARKER}="${process.MARKER}" {shlex.quote(_shell(env))} -c "$1"'
     )
     return shlex.join([str(file), script])
@@ -79,12 +79,9 @@ def _shell(env: dict[str, str]) -> str:
 
 
 def _environment(job: Job) -> dict[str, str]:
-    env = process.environment(job.settings) | {
-        name: os.environ[name] for name in _SESSION if name in os.environ
-    }
-    env = {name: value for name, value in env.items() if name not in _LOGINS}
-    _write_script(job.scratch / "bin" / "claude-mail", _our_command(job.settings))
-    return env | {"PATH": f"{job.scratch / 'bin'}:{env['PATH']}", "GIT_TERMINAL_PROMPT": "0"}
+    env = owner.environment(job.settings)
+    owner.write_script(job.scratch / "bin" / "claude-mail", _our_command(job.settings))
+    return env | {"PATH": f"{job.scratch / 'bin'}:{env['PATH']}"}
 
 
 def _our_command(settings: Settings) -> str:
@@ -93,11 +90,3 @@ def _our_command(settings: Settings) -> str:
     env |= {"CLAUDE_MAIL_ENV": str(settings.identity.env_file), "PYTHONPATH": str(Path(__file__).parents[2])}
     assignments = (f"{name}={value}" for name, value in env.items())
     return f'exec {shlex.join(["env", *assignments, sys.executable, "-P", "-m", "claude_mail"])} "$@"'
-
-
-def _write_script(file: Path, line: str) -> None:
-    """An earlier command may still be reading it."""
-    from claude_mail.config import atomic
-
-    file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    atomic.write(file, os.fsencode(f"#!/bin/sh\n{line}\n"), 0o700)

@@ -3,23 +3,32 @@
 import json
 import os
 import re
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from urllib.parse import unquote_plus
 
 from claude_mail.errors import Problem
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import approved, gated, grants, shell
+from claude_mail.policy import gated, grants, secrets
+from claude_mail.policy.commands import Commands
+from claude_mail.policy.decision import Decision, Input
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.sandbox import Sandbox
-from claude_mail.records import Action, ActionKind
+from claude_mail.records import Action, ActionKind, Grant
 from claude_mail.text import one_line
-
-Input = dict[str, Any]
 
 READING_TOOLS = ("Read", "Grep", "Glob")
 TOOLS = (*READING_TOOLS, "Bash", "Edit", "Write", "NotebookEdit", "Agent", "WebFetch", "WebSearch")
 MAX_HELD = 20
 MAX_SHOWN = 50_000  # characters of one held action: the owner is shown all of it
-MAX_COMMAND = 200_000
+_CONNECTION = "SandboxNetworkAccess"
+# A registry's files come from another host, which would otherwise cost a second go.
+_USED_WITH = {
+    "pypi.org": ("files.pythonhosted.org",),
+    "index.crates.io": ("static.crates.io",),
+    "proxy.golang.org": ("sum.golang.org",),
+    "rubygems.org": ("index.rubygems.org",),
+    "index.rubygems.org": ("rubygems.org",),
+}
 # Other programs run what these say, outside any sandbox.
 _PROTECTED = (
     r"(?i)(^|/)\.(git|githooks|husky|claude|codex|vscode|idea|mcp\.json|gitconfig|gitmodules|envrc|ripgreprc"
@@ -27,26 +36,21 @@ _PROTECTED = (
 )
 _HELD = (
     "Held for the owner's approval: it {}. It has not run. It will be listed below your reply, and you will "
-    "be told what came of it. Do not repeat it or work around it; finish whatever does not depend on it."
+    "be told what came of it. Do not repeat it, work around it or ask about it; finish whatever does not "
+    "depend on it."
 )
-
-
-class Decision(NamedTuple):
-    kind: str  # "allowed", "held" or "denied"
-    reason: str = ""
-    input: Input | None = None  # to run in place of what was asked for
-    action: Action | None = None  # to hold in place of the call itself
 
 
 class Policy:
     """For one run."""
 
     def __init__(self, job: Job, supervisor: Supervisor, reach: Reach, sandbox: Sandbox) -> None:
-        self.held: list[Action] = []
         self.has_turn = False  # no other thread can be running a command in the workspace
         self.approved = list(job.approved)
         self._job, self._supervisor, self._reach, self._sandbox = job, supervisor, reach, sandbox
         self._settings = job.settings
+        self._commands = Commands(job, supervisor, reach, sandbox, self._change)
+        self._redact: Callable[[str], str] = job.settings.redact
 
     def decide(self, tool: str, input: Input, protected: bool = False) -> Decision:
         """`protected`: claude itself says so of the file. A refusal's reason is worded for the model."""
@@ -59,7 +63,7 @@ class Policy:
         if decision.kind == "held":
             decision = self._hold(tool, input, decision)
         detail = f"{tool} {_subject(input)}" + (f" ({decision.reason})" if decision.reason else "")
-        self._supervisor.record(decision.kind, one_line(self._settings.redact(detail)))
+        self._supervisor.record(decision.kind, one_line(self._redact(detail)))
         if decision.kind == "allowed":
             return decision._replace(input=decision.input or input)
         wording = _HELD if decision.kind == "held" else "Denied: {}."
@@ -80,17 +84,16 @@ class Policy:
             if input.get("isolation"):
                 return Decision("denied", "a subagent works right here; leave out `isolation`")
             return Decision("allowed")
-        if tool == "WebSearch":
-            return self._unless(self._job.by_owner, "searches the web", tool, input)
-        if tool == "WebFetch":
-            listed = gated.is_reachable(_text(input, "url"), self._settings.sandbox_hosts)
-            return self._unless(listed, gated.NETWORK, tool, input)
+        if tool == "Skill":  # it only loads our own copy of the owner's text
+            return Decision("allowed")
+        if tool in ("WebSearch", "WebFetch"):
+            return self._web(tool, input)
         if tool.startswith(grants.OWN_TOOLS):
             return self._own_tool(tool.removeprefix(grants.OWN_TOOLS), input)
         if tool.startswith("mcp__"):
-            return self._unless(grants.lists_tool(self._job, tool), "calls an MCP server", tool, input)
-        if tool == "SandboxNetworkAccess":
-            return Decision("denied", "the sandbox has no network")
+            return self._server_tool(tool, input)
+        if tool == _CONNECTION:
+            return self._connection(_host(_text(input, "host")))
         return Decision("denied", "this tool is not available by mail")
 
     def _own_tool(self, name: str, input: Input) -> Decision:
@@ -104,7 +107,7 @@ class Policy:
         except Problem as problem:
             return Decision("denied", str(problem).rstrip("."))
         assert isinstance(action, Action)
-        return Decision("held", action.reason, action=action)
+        return Decision("held", action.reason, actions=(action,))
 
     def _read(self, input: Input) -> Decision:
         path = self._path(_text(input, "file_path"))
@@ -155,25 +158,60 @@ class Policy:
         return self._change(input)
 
     def _command(self, input: Input) -> Decision:
-        script = _text(input, "command")
-        if len(script) > MAX_COMMAND or "\0" in script:
-            return Decision("denied", "that is too long for a command, or holds a NUL; write a file")
-        plain: Input = {key: input[key] for key in ("command", "timeout", "description") if key in input}
-        if shell.is_listed(script, self._settings.approved_commands):
-            outside = {"command": approved.as_owner(script, self._job), "dangerouslyDisableSandbox": True}
-            decision = self._change(plain | outside)
-            self._sandbox.restore_gits()
-            return decision
-        hosts = self._settings.sandbox_hosts
-        if reason := gated.why(script, hosts):
-            return Decision("held", reason)
-        if input.get("dangerouslyDisableSandbox"):
-            return Decision("held", "asks to run outside the sandbox")
-        if not all(gated.is_reachable(f"//{host}", hosts) for host in input.get("allowed_domains") or ()):
-            return Decision("held", gated.NETWORK)
-        if self._sandbox.prepare() == "acceptEdits":
-            return Decision("held", "runs a command with no sandbox")
-        return self._change(plain)
+        """`allowed_domains` opens nothing by itself, but lets the model ask for several hosts at once."""
+        opened, asked = grants.hosts(self._job), input.get("allowed_domains") or ()
+        closed = [_host(host) for host in asked if not gated.is_reachable(f"//{host}", opened)]
+        unless = self._ask_for(closed) if closed and self._sandbox.mode == "sandbox" else None
+        return self._commands.decide(_text(input, "command"), input, unless)
+
+    def _connection(self, host: str) -> Decision:
+        """claude asks once for each host that its own settings do not list, and again after a refusal."""
+        return (
+            Decision("allowed", "granted")
+            if self._use(grants.for_host(host), host)
+            else self._ask_for([host])
+        )
+
+    def _ask_for(self, hosts: list[str]) -> Decision:
+        opened = grants.hosts(self._job)
+        more = (other for host in hosts for other in _USED_WITH.get(host, ()))
+        actions = []
+        for host in dict.fromkeys([*hosts, *(h for h in more if not gated.is_reachable(f"//{h}", opened))]):
+            details = ["A go opens it to this thread's commands, which stay in the sandbox"]
+            details += ["This is your own machine: a go opens all its ports"] * grants.is_this_machine(host)
+            call = (self._reach.workspace, gated.NETWORK, _CONNECTION, {"host": host})
+            actions.append(
+                Action(ActionKind.HOST, f"reach {host}", *call, tuple(details), "", (grants.for_host(host),))
+            )
+        return Decision("held", f"needs to reach {', '.join(hosts)}", actions=tuple(actions))
+
+    def _web(self, tool: str, input: Input) -> Decision:
+        if self._holds_secret(_spelled_out(tool, input)):
+            return Decision("denied", "it holds a secret, which must not leave this machine")
+        if tool == "WebSearch":
+            return self._unless(self._job.by_owner, "searches the web", tool, input)
+        url = _text(input, "url")
+        if gated.is_reachable(url, self._settings.sandbox_hosts):
+            return Decision("allowed")
+        grant = grants.for_host(host) if (host := gated.host_of(url)) else None
+        return self._unless(False, gated.NETWORK, tool, input, grant)
+
+    def _server_tool(self, tool: str, input: Input) -> Decision:
+        listed = grants.lists_tool(self._job, tool)
+        decision = self._unless(listed, "calls an MCP server", tool, input, grants.for_tool(tool))
+        if decision.kind == "allowed":  # it may write in the workspace; the owner has answered any objection
+            self._supervisor.before_change()
+        return decision
+
+    def _use(self, wanted: Grant, detail: str) -> bool:
+        if grant := grants.stored(self._job, wanted):
+            self._supervisor.use(grant, one_line(self._redact(detail)))
+        return bool(grant)
+
+    def _holds_secret(self, text: str) -> bool:
+        """Looks for the workspace's secrets afresh: the run may have just copied or made one."""
+        self._redact = secrets.redactor(self._settings, self._job.workspace)
+        return any(self._redact(spelling) != spelling for spelling in (text, unquote_plus(text)))
 
     def _change(self, input: Input) -> Decision:
         if reason := self._supervisor.before_change():
@@ -181,12 +219,18 @@ class Policy:
         self.has_turn = True
         return Decision("allowed", input=input)
 
-    def _unless(self, free: bool, reason: str, tool: str, input: Input) -> Decision:
+    def _unless(
+        self, free: bool, reason: str, tool: str, input: Input, grant: Grant | None = None
+    ) -> Decision:
+        """`grant` is the one that would cover this call."""
         if free:
             return Decision("allowed")
-        return (
-            Decision("allowed", "approved") if self._spend_approval(tool, input) else Decision("held", reason)
-        )
+        if self._spend_approval(tool, input):
+            return Decision("allowed", "approved")
+        if grant and self._use(grant, f"{tool} {_subject(input)}"):
+            return Decision("allowed", "granted")
+        action = self._action(tool, input, reason)._replace(grants=(grant,) if grant else ())
+        return Decision("held", reason, actions=(action,))
 
     def _spend_approval(self, tool: str, input: Input) -> bool:
         for call in self.approved:
@@ -196,16 +240,17 @@ class Policy:
         return False
 
     def _hold(self, tool: str, input: Input, decision: Decision) -> Decision:
-        action = decision.action or self._action(tool, decision.input or input, decision.reason)
-        if not any(map(action.same_as, self.held)):
-            if len(self.held) >= MAX_HELD:
-                return Decision("denied", f"{MAX_HELD} actions are waiting for approval already")
-            if len(action.text) > MAX_SHOWN:
-                return Decision("denied", f"it {decision.reason}, and is too long to approve by mail")
-            if self._settings.redact(action.text) != action.text:
-                return Decision("denied", "it holds a secret, so it cannot be shown for approval")
-            self.held.append(action)
-        self._supervisor.hold(action)
+        held = self._supervisor.held
+        actions = decision.actions or [self._action(tool, decision.input or input, decision.reason)]
+        new = [action for action in actions if not any(map(action.same_as, held))]
+        if len(held) + len(new) > MAX_HELD:
+            return Decision("denied", f"at most {MAX_HELD} actions can wait for approval")
+        if any(len(action.text) > MAX_SHOWN for action in new):
+            return Decision("denied", f"it {decision.reason}, and is too long to approve by mail")
+        if new and self._holds_secret("\n".join(action.text for action in new)):
+            return Decision("denied", "it holds a secret, so it cannot be shown for approval")
+        for action in new:
+            self._supervisor.hold(action)
         return decision
 
     def _action(self, tool: str, input: Input, reason: str) -> Action:
@@ -249,6 +294,14 @@ def _text(input: Input, key: str) -> str:
     if not isinstance(value := input[key], str):
         raise TypeError(key)
     return value
+
+
+def _host(given: str) -> str:
+    """One name or address: never a pattern, and without a port."""
+    bracketed = f"[{given}]" if given.count(":") > 1 and "[" not in given else given
+    if not re.fullmatch(r"[\w.:\[\]-]{1,260}", given) or not (host := gated.host_of(f"//{bracketed}")):
+        raise ValueError(given)
+    return host
 
 
 def _canonical(input: Input) -> str:

@@ -1,25 +1,21 @@
 """Reading a shell command well enough to ask a clear question about it.
 
-This is no wall: a script can hide anything from it. The sandbox is the wall.
+This is no wall: a script can hide anything from it. The sandbox is the wall, and whatever we run outside it
+unasked is built from words that we have checked.
 """
 
+import functools
 import os
 import re
 import shlex
-from bisect import bisect
-from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
-_IN_QUOTES = (
-    r"""(?sx) (?P<quote>") | (?P<open>\$\(|`) | \\\n | \\(?P<text>["\\$`]) | (?P<plain>[^"\\$`]++|.)"""
-)
-_BARE = r"""(?sx) (?P<quote>") | (?P<label>\(\)) | (?P<open>\$?\(|`) | (?P<close>\)) | \\\n
-    | '(?P<text>[^']*+)'? | \$'(?P<dollar>(?:[^'\\]++|\\.)*+)'? | \\(?P<escaped>.)
-    | \d?<<-?[ \t]*+['"\\]?(?P<heredoc>[\w.-]++)['"]? | (?P<redirect>\d?[<>]++&?|&>++)
-    | (?P<end>[;&|\n]) | (?P<space>[^\S\n]++)
-    | (?P<plain>\$\{[^}$`]*+\} | =\([^()`]*+\) | [^\s;&|()`<>'"\\$=]++ | .)"""
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+UNKNOWN = "$"  # stands in a word for whatever only the shell can fill in
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "fish")
-_KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{")
 _RUNNERS = ("uv run", "poetry run", "pipenv run", "npm exec", "pnpm exec", "pnpm dlx", "bundle exec")
 # Programs that run the rest of their words, each with its options that take a value.
 _WRAPPERS = {
@@ -33,107 +29,58 @@ _WRAPPERS = {
     ),
 }
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
+_WORD = r"""(?:[\w@%+=:,./~-]|'[^']*'|"[^"$`\\]*")++"""  # means the same to every reader
+_CD = rf"\s*+cd +({_WORD}) *+"
 _MAX_DEPTH = 4
+_MAX_FOLDERS = 16
 
 
-class _Command:
-    """One that is being read. Those in its `$( )` or `( )` stand above it on a stack."""
+class Command(NamedTuple):
+    """A simple command, without its quotes, redirections, or wrappers such as `env`."""
 
-    def __init__(self, opener: str = "") -> None:
-        self.opener = opener
-        self.quoted = self.redirected = False
-        self.parts: list[str] = []
-        self._words: list[str] = []
-
-    def end_word(self) -> None:
-        if self.parts:
-            self._words += ["".join(self.parts)] * (not self.redirected)
-            self.parts, self.redirected = [], False
-
-    def take(self) -> list[str]:
-        self.end_word()
-        words, self._words, self.redirected = self._words, [], False
-        return words
+    words: list[str]
+    span: tuple[int, int] | None  # its bytes in the script, if they hold these very words and nothing else
+    folders: tuple[str, ...] = ()  # in which it may run, the likeliest last; none if that cannot be told
 
 
-def commands(script: str, depth: int = 0) -> Iterator[list[str]]:
-    """The words of each simple command, without quotes, redirections or wrappers such as `env`."""
-    script += "\n"
-    bare, in_quotes, lines = re.compile(_BARE), re.compile(_IN_QUOTES), _lines(script)
-    stack, at, into_shell = [_Command()], 0, False
-    heredocs: list[str] = []
-    while depth <= _MAX_DEPTH and (token := (in_quotes if stack[-1].quoted else bare).match(script, at)):
-        command, kind, at = stack[-1], token.lastgroup, token.end()
-        if kind == "close" or token[0] == command.opener == "`" or kind == "end":
-            words = command.take()
-            if kind == "close" and not command.opener:  # a pattern of `case`
-                continue
-            for found in _unwrapped(words, depth):
-                into_shell |= found[0] in _SHELLS
-                yield found
-            if kind != "end":
-                stack.pop()
-            elif token[0] == "\n":
-                # A here-document is text, such as a commit message, unless a shell reads it.
-                for mark in () if into_shell else heredocs:
-                    ends = lines.get(mark, [])
-                    at = ends[index] if (index := bisect(ends, at)) < len(ends) else at
-                heredocs, into_shell = [], False
-        elif kind == "open":
-            command.parts += ["$()"] * (token[0] != "(")
-            stack.append(_Command(token[0]))
-        elif kind == "label":  # of a function
-            command.take()
-        elif kind == "quote":
-            command.quoted = not command.quoted
-            command.parts.append("")
-        elif kind in ("space", "redirect", "heredoc"):
-            command.end_word()
-            command.redirected |= kind == "redirect"
-            heredocs += [token["heredoc"]] * (kind == "heredoc")
-        elif token[0][0] == "#" and not command.parts:
-            at = script.index("\n", at)
-        elif kind:
-            command.parts.append(token[kind])
-    for command in reversed(stack):  # left open by a quote or bracket
-        yield from _unwrapped(command.take(), depth)
+def commands(script: str, folder: str = "/") -> list[Command]:
+    """In the order in which they are written, for a script that starts in `folder`."""
+    opening = re.match(rf"(?:{_CD}(?:&&|;|\n))*", script)
+    certain = len(re.findall(_CD, opening[0] if opening else ""))  # any later `cd` may be skipped or undone
+    found, folders = [], [folder]
+    for number, command in enumerate(_read(script, 0)):
+        found.append(command._replace(folders=tuple(folders)))
+        if command.words[0] in ("cd", "pushd"):
+            target = os.path.expanduser(command.words[-1] if command.words[1:] else "~")
+            moved = [os.path.normpath(os.path.join(start, target)) for start in folders]
+            stayed = [] if number < certain and all(map(os.path.isdir, moved)) else folders
+            folders = [*(start for start in stayed if start not in moved), *dict.fromkeys(moved)]
+            if UNKNOWN in target or len(folders) > _MAX_FOLDERS:
+                folders = []
+    return found
 
 
-def _lines(script: str) -> dict[str, list[int]]:
-    """For each line's text, the places at which such a line ends."""
-    lines: dict[str, list[int]] = {}
-    for line in re.finditer(r".*\n", script):
-        lines.setdefault(line[0].strip(), []).append(line.end())
-    return lines
+def alone(script: str, folder: str) -> tuple[list[str], str] | None:
+    """Its words and folder, if it is one plain command but for a `cd DIR &&` and a `2>&1`."""
+    found = re.fullmatch(rf"(?:{_CD}&&)?\s*+({_WORD}(?: +(?!2>){_WORD})*+)(?: +2>&1)?\s*", script)
+    if not found:
+        return None
+    for target in shlex.split(found[1] or ""):
+        folder = os.path.normpath(os.path.join(folder, os.path.expanduser(target)))
+    return shlex.split(found[2]), folder
 
 
-def _unwrapped(words: list[str], depth: int) -> Iterator[list[str]]:
-    at, valued = 0, None
-    while at < len(words):
-        word, name = words[at], os.path.basename(words[at])
-        if name in _WRAPPERS and words[at : at + 2] != ["command", "-v"]:
-            valued = _WRAPPERS[name].split()
-        elif " ".join([name, *words[at + 1 : at + 2]]) in _RUNNERS:
-            at, valued = at + 1, ["--with", "--project", "--python", "--extra", "--group"]
-        elif valued is not None and re.match(r"-|[\d.]+[smhd]?$", word):
-            at += word in valued
-        elif word not in _KEYWORDS and not re.match(r"\w+=", word):
-            break
-        at += 1
-    if at >= len(words):
-        return
-    name, rest = os.path.basename(words[at]), words[at + 1 :]
-    yield [name, *rest]
-    if name == "eval":
-        yield from commands(" ".join(rest), depth + 1)
-    elif name in _SHELLS and (inner := _after(rest, r"-(?=[a-z]*c)[a-z]+")):
-        yield from commands(inner[0], depth + 1)
-    elif name == "find" and (inner := _after(rest, "-exec|-execdir|-ok")):
-        yield from commands(shlex.join(inner), depth + 1)
+def is_first(command: Command, script: str) -> bool:
+    """Whether nothing but `cd DIR &&` comes before it, and its folder is certain."""
+    before = script.encode()[: command.span[0]].decode() if command.span else UNKNOWN
+    return bool(re.fullmatch(rf"(?:{_CD}&&)*\s*", before)) and len(command.folders) == 1
 
 
-def _after(words: list[str], option: str) -> list[str]:
-    return next((words[at + 1 :] for at, word in enumerate(words) if re.fullmatch(option, word)), [])
+def without_folder(words: list[str], folder: str) -> tuple[list[str], str]:
+    """`git -C DIR …` as `git …`, and the folder in which that then runs."""
+    while words[:2] == ["git", "-C"] and words[2:]:
+        words, folder = ["git", *words[3:]], os.path.join(folder, os.path.expanduser(words[2]))
+    return words, folder
 
 
 def split_git(words: list[str]) -> tuple[list[str], list[str]]:
@@ -144,18 +91,99 @@ def split_git(words: list[str]) -> tuple[list[str], list[str]]:
     return words[1:at], words[at:]
 
 
-def is_listed(script: str, patterns: Iterable[str]) -> bool:
-    """Whether it is one plain command that fits a pattern word for word. A last `*` stands for any more."""
-    if not re.fullmatch(r"""[\w @%+=:,./'"-]+""", script.strip()):
-        return False
-    for pattern in patterns:
-        try:
-            words, wanted = shlex.split(script), shlex.split(pattern)
-        except ValueError:
-            continue
-        if wanted[-1:] == ["*"]:
-            wanted.pop()
-            del words[len(wanted) :]
-        if len(words) == len(wanted) and all(map(fnmatchcase, words, wanted)):
-            return True
-    return False
+def replace(script: str, lines: dict[tuple[int, int], str]) -> str:
+    """With other text in place of those spans."""
+    text = script.encode()
+    for (start, end), line in sorted(lines.items(), reverse=True):
+        text = text[:start] + line.encode() + text[end:]
+    return text.decode()
+
+
+@functools.cache
+def _bash() -> "Language":
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def _read(script: str, depth: int) -> Iterator[Command]:
+    from tree_sitter import Parser  # a run that only reads and talks never loads it
+
+    source = script.encode()
+    # The grammar takes a line that starts with a backslash for more of the line before it.
+    pending = [Parser(_bash()).parse(re.sub(rb"\n\\(?=\w)", b"\n ", source)).root_node]
+    late: dict[int, list[Node]] = {}  # by where their command ends
+    in_shell = False
+    while pending and depth <= _MAX_DEPTH:
+        node = pending.pop()
+        pending += reversed(node.named_children)
+        inner = ""
+        if node.type == "redirected_statement":  # it takes the words after a target for more targets
+            targets = (to.children_by_field_name("destination") for to in node.children)
+            late[node.children[0].end_byte] = [word for words in targets for word in words[1:]]
+        elif node.type == "command":
+            parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+            if words := _unwrapped([_word(part, source) for part in parts + late.get(node.end_byte, [])]):
+                text = _text(node, source).replace(" \\\n", " ")
+                plain = not depth and re.fullmatch(rf"{_WORD}(?: +{_WORD})*+", text)
+                whole = plain and shlex.split(text) == words
+                yield Command(words, (node.start_byte, node.end_byte) if whole else None)
+                inner, in_shell = _inner(words), words[0] in _SHELLS
+        elif in_shell and node.type == "heredoc_body":  # any other is text, such as a commit message
+            inner = _text(node, source)
+        elif in_shell and node.type == "herestring_redirect":
+            inner = _word(node.children[-1], source)
+        if inner:
+            yield from _read(inner, depth + 1)
+
+
+def _text(node: "Node", source: bytes) -> str:
+    return source[node.start_byte : node.end_byte].decode(errors="replace")
+
+
+def _word(node: "Node", source: bytes) -> str:
+    text = _text(node, source)
+    if node.type in ("command_name", "concatenation"):
+        return "".join(_word(part, source) for part in node.children)
+    if node.type == "raw_string":
+        return text[1:-1]
+    if node.type == "ansi_c_string":
+        return UNKNOWN if "\\" in text else text[2:-1]
+    if node.type == "string":  # an expansion in it keeps its own `$`
+        return re.sub(r'\\(["\\$`])|\\\n', r"\1", re.sub(r"(?<!\\)`", UNKNOWN, text[1:-1]))
+    if node.type in ("word", "number"):
+        return re.sub(r"(?s)\\(.)", r"\1", text)
+    return text if node.type in ("simple_expansion", "expansion") else UNKNOWN
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    at, valued = 0, None
+    while at < len(words):
+        word, name = words[at], os.path.basename(words[at])
+        if name in _WRAPPERS and words[at : at + 2] != ["command", "-v"]:
+            valued = _WRAPPERS[name].split()
+        elif " ".join([name, *words[at + 1 : at + 2]]) in _RUNNERS:
+            at, valued = at + 1, ["--with", "--project", "--python", "--extra", "--group"]
+        elif valued is not None and re.match(r"-|[\d.]+[smhd]?$|\w+=", word):
+            at += word in valued
+        else:
+            fed = [UNKNOWN] * any(os.path.basename(wrapper) == "xargs" for wrapper in words[:at])
+            return [name, *words[at + 1 :], *fed]
+        at += 1
+    return []
+
+
+def _inner(words: list[str]) -> str:
+    """The script that this command is given to run."""
+    name, *rest = words
+    if name in _SHELLS:
+        return "".join(_after(rest, r"-(?=[a-z]*c)[a-z]+")[:1])
+    if name == "find":  # with a plain `rm`, it is `find` that deletes
+        inner = _after(rest, "-exec|-execdir|-ok")
+        return "" if inner[:1] == ["rm"] else shlex.join(inner)
+    return " ".join(rest) if name == "eval" else ""
+
+
+def _after(words: list[str], option: str) -> list[str]:
+    return next((words[at + 1 :] for at, word in enumerate(words) if re.fullmatch(option, word)), [])

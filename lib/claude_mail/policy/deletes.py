@@ -1,0 +1,115 @@
+"""Deleting that needs no go: what this thread made, caches and build output, and all that is in its checkout.
+
+Like any reading of a command this only spares a question. What a script deletes unseen, `undo` puts back.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from claude_mail.job import Job, Supervisor
+from claude_mail.policy import shell, tree
+from claude_mail.policy.paths import Reach, inside, real
+from claude_mail.policy.repository import Repository
+
+MAX_PATHS = 500  # that are judged one by one, at about 10 ms each
+_MAX_FOLDERS = 100_000
+_TEMPORARY = r"\$(TMPDIR|\{TMPDIR\})(/[\w-][\w.*-]*)+/?"  # the sandbox's own
+
+
+class _Unknown(Exception):
+    """What it would delete cannot be told."""
+
+
+def are_free(command: shell.Command, job: Job, supervisor: Supervisor, reach: Reach, confined: bool) -> bool:
+    """`confined`: it would run in the sandbox."""
+    from claude_mail.workspace.checkpoints.store import Store  # 10 ms, which only a deletion pays
+
+    store = Store(job.settings, job.workspace.path)
+    judged: set[str] = set()
+
+    def is_free(path: str) -> bool:
+        if inside(path, reach.outbox) or inside(path, reach.cache):
+            return True
+        if not inside(path, reach.workspace) or path == reach.workspace:
+            return False
+        if job.workspace.is_checkout or not os.path.lexists(path):
+            return True
+        judged.add(path)
+        return len(judged) <= MAX_PATHS and (store.rebuildable(path) or supervisor.made_here(path))
+
+    words = [word for word in command.words if not (confined and re.fullmatch(_TEMPORARY, word))]
+    try:
+        if not command.folders or any(shell.UNKNOWN in word for word in words):
+            raise _Unknown
+        paths = (path for folder in command.folders for path in _targets(words, folder, job))
+        return all(map(is_free, _by_cache(paths)))
+    except _Unknown:
+        return confined and job.workspace.is_checkout
+
+
+def _by_cache(paths: Iterator[str]) -> Iterator[str]:
+    """A tool's folder stands for each of its many files."""
+    seen = set()
+    for path in paths:
+        place = folder if (folder := os.path.dirname(path)).endswith("/__pycache__") else path
+        if place not in seen:
+            seen.add(place)
+            yield place
+
+
+def _targets(words: list[str], folder: str, job: Job) -> Iterator[str]:
+    words, folder = shell.without_folder(words, folder)
+    if words[0] == "find":
+        yield from _found(words[1:], folder)
+    elif words[:2] == ["git", "clean"]:
+        yield from _cleaned(words[2:], Repository(folder, job.settings))
+    elif words[0] in ("rm", "rmdir", "unlink", "rimraf"):
+        yield from _named(words[1:], folder)
+    elif words[:2] == ["git", "rm"] and not re.search(r"[*?\[:]|--pathspec", " ".join(words)):
+        yield from _named(words[2:], folder)
+    else:
+        raise _Unknown
+
+
+def _named(words: list[str], folder: str) -> Iterator[str]:
+    end = words.index("--") if "--" in words else len(words)
+    for word in [*(word for word in words[:end] if not word.startswith("-")), *words[end + 1 :]]:
+        if "{" in word:  # the shell's braces, or those of `find -exec`
+            raise _Unknown
+        word = os.path.expanduser(word)
+        for name in {word, *glob.glob(word, root_dir=folder)}:
+            parent, last = os.path.split(os.path.join(folder, name))
+            # A link is deleted itself, unless a slash follows it.
+            yield real(f"{parent}/{last}") if last in ("", ".", "..") else f"{real(parent)}/{last}"
+
+
+def _found(words: list[str], folder: str) -> Iterator[str]:
+    """At least all that `find` would: its other tests only narrow what the name matches."""
+    end = next((at for at, word in enumerate(words) if word.startswith("-")), 0)
+    line = " ".join(words[end:])
+    tests = r"(-type \w |-(max|min)depth \d+ |-depth |-empty |-prune |(-not |! )?-path \S+ )*"
+    form = re.fullmatch(rf"{tests}-name (\S+) {tests}(-delete|-exec rm( -\w+)* \{{\}} [+;])", line)
+    if not form:
+        raise _Unknown
+    name, wants_folders = words[words.index("-name") + 1], "-type f" not in line
+    for start in _named(words[:end] or ["."], folder):
+        yield from [start] * fnmatchcase(os.path.basename(start), name)
+        folders = tree.walk(start, lambda below: wants_folders and fnmatchcase(os.path.basename(below), name))
+        for _, entries in islice(folders, _MAX_FOLDERS):
+            yield from (entry.path for entry in entries if fnmatchcase(entry.name, name))
+        if next(folders, None):
+            raise _Unknown
+
+
+def _cleaned(words: list[str], repository: Repository) -> Iterator[str]:
+    if not all(re.fullmatch(r"-[dfxX]+|--|--force|[^-].*", word) for word in words):
+        raise _Unknown
+    done = repository.run("-c", "core.quotePath=false", "clean", "--dry-run", *words, LC_ALL="C")
+    names = re.findall(r"(?m)^Would remove (.*?)/?$", os.fsdecode(done.stdout))
+    if done.code or done.cut or any(name.startswith('"') for name in names):
+        raise _Unknown
+    yield from (os.path.normpath(f"{real(repository.folder)}/{name}") for name in names)

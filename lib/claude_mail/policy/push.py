@@ -1,0 +1,135 @@
+"""What a `git push` would do, by the remote's word and not by refs that a run can move.
+
+git itself reads the command line and the settings: it makes a dry run, against a helper of ours that only
+recites the remote's refs.
+"""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from claude_mail.job import Job, Supervisor
+from claude_mail.policy import owner, remote, shell
+from claude_mail.policy.remote import GitFailed, Mirror
+from claude_mail.policy.repository import Repository
+
+NEW, FORWARD, FORCED, DELETED, REFUSED, UNCHANGED = "* +-!="  # git's own flags
+_VALUED = ("--push-option", "--receive-pack", "--exec", "--repo", "--recurse-submodules")
+_CHOOSING = ("-C", "-c", "--git-dir", "--work-tree")  # git's own options that bear on a push
+_DRY = ("--dry-run", "--porcelain", "--verbose", "--no-verify", "--no-signed", "--recurse-submodules=no")
+_HELPER = """while read -r line; do case $line in
+    capabilities) printf 'push\\noption\\n\\n';;
+    list*) cat "$0.refs"; echo;;
+    option*) echo ok;;
+    push*) echo "ok ${line##*:}";;
+    *) echo;;
+esac; done"""
+
+
+class Update(NamedTuple):
+    flag: str
+    source: str  # as the repository names it
+    commit: str  # empty for a deletion
+    target: str  # a ref of the remote
+
+
+class Push:
+    """Has asked the remote for its refs, if that is the owner's."""
+
+    def __init__(
+        self, repository: Repository, words: Sequence[str], folder: Path, job: Job, supervisor: Supervisor
+    ) -> None:
+        self.repository = repository
+        self.options, named = _split(words)
+        given = [word.partition("=")[2] for word in self.options if re.match("--repo?=", word)]
+        self.name, *self.specs = named or given[-1:] or [repository.usual_remote(pushing=True)]
+        self.remote = remote.configured(repository, self.name, job, pushing=True)
+        self.mirror = Mirror(folder, repository, self.remote.config if self.remote else (), job, supervisor)
+        self.unchecked = "" if self.remote else "it is not known as a remote that you configured"
+        self._path = f"{folder}:{owner.environment(job.settings)['PATH']}"
+        try:
+            if self.remote:
+                self.mirror.look(self.name)
+        except GitFailed as error:
+            self.unchecked = str(error)
+
+    def updates(self) -> list[Update]:
+        """Empty if git would not get as far as the remote."""
+        helper = owner.write_script(self.mirror.folder / "git-remote-recital", _HELPER)
+        refs = "".join(f"{commit} {ref}\n" for ref, commit in self.mirror.refs.items())
+        helper.with_suffix(".refs").write_text(refs, "utf-8")
+        name = self.name if self.repository.urls(self.name, pushing=True) else "unnamed"
+        settings = [f"remote.{name}.vcs=recital", "core.hooksPath=/dev/null", "push.negotiate=false"]
+        settings += ["remote.unnamed.url=unnamed"]
+        words = [word for setting in settings for word in ("-c", setting)]
+        words += ["push", *self.options, *_DRY, "--", name, *self.specs]
+        done = self.repository.run(*words, PATH=self._path, GIT_ALLOW_PROTOCOL="recital")
+        found = dict.fromkeys(re.findall(r"(?m)^(.)\t(.*):(\S+)\t", done.stdout.decode(errors="replace")))
+        sources = [source for flag, source, _ in found if flag != DELETED]
+        commits = dict(zip(sources, self.repository.ask("rev-parse", *sources).split(), strict=False))
+        return [Update(flag, source, commits.get(source, ""), target) for flag, source, target in found]
+
+    def fetch_bases(self, updates: list[Update]) -> None:
+        """The remote may be ahead of all that the repository has."""
+        bases = (self.mirror.default, *(update.target for update in updates))
+        self.mirror.fetch(self.name, [ref for ref in bases if ref in self.mirror.refs])
+
+    def lacking(self, commit: str, *command: str, known: Sequence[str] = ()) -> str:
+        """Runs `log` or `rev-list` on the history of `commit`, without `known` or else all the remote's."""
+        revisions = "".join(f"^{tip}\n" for tip in known or self.mirror.refs.values())
+        return self.mirror.ask(*command, commit, "--ignore-missing", "--stdin", input=revisions)
+
+
+@contextmanager
+def planned(repository: Repository, words: Sequence[str], job: Job, supervisor: Supervisor) -> Iterator[Push]:
+    """`words` are those after `push`. Raises GitFailed."""
+    job.scratch.mkdir(0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=job.scratch) as folder:
+        yield Push(repository, words, Path(folder), job, supervisor)
+
+
+def git_commands(script: str, folder: str, job: Job) -> list[tuple[Repository | None, list[str] | None]]:
+    """Each one's repository, if that can be told; and its words, if it is a push."""
+    found: dict[tuple[str, tuple[str, ...], tuple[str, ...] | None], Repository | None] = {}
+    for command in shell.commands(script, folder):
+        if command.words[0] == "git":
+            options, rest = shell.split_git(command.words)
+            chosen = _choosing(options)
+            pushed = tuple(rest[1:]) if rest[:1] == ["push"] else None
+            hidden = shell.UNKNOWN in " ".join(chosen) or re.search(r"\bGIT_(DIR|COMMON|CONFIG|NAME)", script)
+            places = [] if hidden else [Repository(start, job.settings, chosen) for start in command.folders]
+            known = {(place.folder, chosen, pushed): place for place in places if place.path("objects")}
+            found.update(known)
+            if not known:
+                found["", chosen, pushed] = None
+    return [(repository, None if key[2] is None else list(key[2])) for key, repository in found.items()]
+
+
+def _choosing(options: list[str]) -> tuple[str, ...]:
+    chosen: list[str] = []
+    for option, value in zip(options, [*options[1:], ""], strict=False):
+        if option in _CHOOSING:
+            chosen += [option, str(Path.home()) + value[1:] if value.startswith("~/") else value]
+        elif option.partition("=")[0] in _CHOOSING:
+            chosen.append(option)
+    return tuple(chosen)
+
+
+def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Its options, each with its value joined on; then the remote and refspecs."""
+    options: list[str] = []
+    named: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            named += rest
+        elif re.fullmatch("-[a-np-z46]*o", word):
+            options.append(word + (next(rest, "") or " "))
+        elif len(word) > 3 and any(option.startswith(word) for option in _VALUED):
+            options.append(f"{word}={next(rest, '')}")
+        else:
+            (options if word.startswith("-") else named).append(word)
+    return options, named

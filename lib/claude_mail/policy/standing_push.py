@@ -1,0 +1,162 @@
+"""Pushes under a standing grant: to new branches, or forward on those that our own pushes created.
+
+We make the push ourselves, of the very commits that were checked, from a repository that no run can write.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
+
+from claude_mail.job import Job, Supervisor
+from claude_mail.policy import grants, push, remote
+from claude_mail.policy.push import FORWARD, NEW, UNCHANGED, Push, Update
+from claude_mail.policy.remote import HEADS, GitFailed
+from claude_mail.policy.repository import Repository
+from claude_mail.records import Grant
+
+_UPSTREAM = ("-u", "--set-upstream")
+_PLAIN = (*_UPSTREAM, "-q", "--quiet", "-v", "--verbose", "--progress")
+_BRANCH = rf"{HEADS}(?!HEAD$|refs/|heads/|tags/)[\w./+@-]+"
+_CI = (
+    r"(?is)(.*/)?(\.(github|gitea|forgejo|gitlab|circleci|buildkite|woodpecker|tekton|semaphore|teamcity|builds"
+    r"|ci|azure-pipelines|azuredevops)(/.*)?|jenkinsfile[^/]*|[^/]*\.gitlab-ci\.ya?ml|\.(travis|drone|cirrus"
+    r"|woodpecker|build)\.\w+|\.?(appveyor|azure-pipelines|bitbucket-pipelines|cloudbuild|buildspec|codemagic"
+    r"|bitrise)[^/]*\.(ya?ml|json))|ci(/.*)?"
+)
+
+
+def offer(planned: Push) -> Grant | None:
+    """The grant for this push's remote, if the push is a plain one and such a grant could ever be used."""
+    plain = set(planned.options) <= set(_PLAIN) and not any(spec[:1] in "+:" for spec in planned.specs)
+    # We run no hook, and skipping this one would skip the owner's checks, or the upload of LFS files.
+    hooked = any(hook.name == "pre-push" for hook in planned.repository.hooks)
+    return grants.for_push(planned.remote) if planned.remote and plain and not hooked else None
+
+
+def attempt(repository: Repository, words: list[str], job: Job, supervisor: Supervisor) -> str | None:
+    """Pushes if a grant covers it, and returns a script that ends it in the sandbox as git would have."""
+    with suppress(GitFailed), push.planned(repository, words, job, supervisor) as planned:
+        wanted = offer(planned)
+        if wanted and not planned.unchecked and (grant := grants.stored(job, wanted)):
+            updates = planned.updates()
+            planned.fetch_bases(updates)
+            if updates and all(_is_covered(planned, update, supervisor) for update in updates):
+                return _make(planned, updates, grant, supervisor)
+    return None
+
+
+@contextmanager
+def watching(script: str, folder: str, job: Job, supervisor: Supervisor) -> Iterator[None]:
+    """Around a command that runs as the owner's, to remember the branches that its pushes create."""
+    with ExitStack() as stack:
+        pushes = []
+        for repository, words in push.git_commands(script, folder, job):
+            if repository and words is not None:
+                with suppress(GitFailed):
+                    pushes.append(stack.enter_context(push.planned(repository, words, job, supervisor)))
+        yield
+        for planned in (planned for planned in pushes if not planned.unchecked):
+            with suppress(GitFailed):
+                before = planned.mirror.refs
+                planned.mirror.look(planned.name)
+                created = _created(planned, supervisor)
+                arrived = (update for update in planned.updates() if update.flag == UNCHANGED)
+                _remember(
+                    planned,
+                    [u for u in arrived if before.get(u.target) in (None, created.get(u.target))],
+                    supervisor,
+                )
+
+
+def _is_covered(planned: Push, update: Update, supervisor: Supervisor) -> bool:
+    if not re.fullmatch(_BRANCH, update.target) or update.target == planned.mirror.default:
+        return False
+    if update.flag != NEW:
+        last = _created(planned, supervisor).get(update.target)
+        # Without our last commit, it is another's branch of the same name.
+        ours = last and not planned.lacking(last, "rev-list", known=[planned.mirror.refs[update.target]])
+        if not ours or update.flag not in (FORWARD, UNCHANGED):
+            return False
+    return _keeps_ci(planned, update.commit)
+
+
+def _keeps_ci(planned: Push, commit: str) -> bool:
+    """Whether it builds on the remote's history, and no commit that it adds changes a CI file."""
+    mirror = planned.mirror
+    listed = planned.lacking(commit, "rev-list", "--boundary").split()
+    bases = [line[1:] for line in listed if line.startswith("-")]
+    if not listed:
+        return True
+    if planned.lacking(commit, "rev-list", "--max-parents=0"):
+        return False
+    # git trusts an object's file name, and a run can forge the file. So those that we judge by are copied
+    # here, where git looks first, and hashed again.
+    commits = "".join(f"{line.lstrip('-')}\n" for line in listed)
+    trees = ("--objects", "--no-walk", "--no-object-names", "--filter=blob:none", "--stdin")
+    pack = mirror.ask(
+        "pack-objects", "-q", "objects/pack/pack", input=mirror.ask("rev-list", *trees, input=commits)
+    )
+    mirror.ask("verify-pack", f"objects/pack/pack-{pack.strip()}.idx")
+
+    def touches_ci(names: str) -> bool:
+        return any(re.fullmatch(_CI, name.lstrip("\n")) for name in names.split("\0"))
+
+    names = ("--name-only", "--no-renames", "-z")
+    if touches_ci(planned.lacking(commit, "log", "-c", "--format=", *names)):
+        return False
+    # A merge with an old commit could bring back an old file, which differs from only one parent.
+    newest = mirror.ask("merge-base", "--independent", *bases).split()
+    return not all(touches_ci(mirror.ask("diff-tree", "-r", *names, base, commit)) for base in newest)
+
+
+def _make(planned: Push, updates: list[Update], grant: Grant, supervisor: Supervisor) -> str:
+    new = (update.target for update in updates if update.flag == NEW)
+    absent = [f"--force-with-lease={target}:" for target in new]  # or somebody has just made it
+    specs = [f"{update.commit}:{update.target}" for update in updates]
+    done = planned.mirror.run("push", "--porcelain", *absent, "--", planned.name, *specs)
+    report = (done.stderr + done.stdout).decode(errors="replace")
+    taken = re.findall(r"(?m)^[* =]\t\w+:(\S+)\t", done.stdout.decode(errors="replace"))
+    _remember(planned, [update for update in updates if update.target in taken], supervisor)
+    git = ["git", "-C", planned.repository.folder, "-c", "core.hooksPath=/dev/null"]
+    lines = [shlex.join(["printf", "%s", remote.without_login(report)])]
+    for update in updates:
+        branch, verb = (
+            update.target.removeprefix(HEADS),
+            "pushed" if update.target in taken else "tried to push",
+        )
+        supervisor.use(grant, f"{verb} {update.commit[:7]} to {branch} at {planned.name}")
+        if update.target in taken:
+            tracking = f"refs/remotes/{planned.name}/{branch}"
+            lines.append(shlex.join([*git, "update-ref", tracking, update.commit]))
+            _set_upstream(planned, update)
+    return "\n".join([*lines, f"exit {int(bool(done.code))}"])
+
+
+def _set_upstream(planned: Push, update: Update) -> None:
+    """The sandbox cannot, since git's settings are read-only there."""
+    repository = planned.repository
+    local = HEADS + repository.branch if update.source == "HEAD" else update.source
+    wanted = not set(planned.options).isdisjoint(_UPSTREAM) or "true" in repository.values(
+        "push.autosetupremote"
+    )
+    if wanted and re.fullmatch(_BRANCH, local):
+        for key, value in (("remote", planned.name), ("merge", update.target)):
+            repository.run("config", f"branch.{local.removeprefix(HEADS)}.{key}", value)
+
+
+def _created(planned: Push, supervisor: Supervisor) -> dict[str, str]:
+    """Those that the remote still has, each with the commit that we last pushed to it."""
+    remembered = supervisor.recall(_key(planned)) or {}
+    return {ref: commit for ref, commit in remembered.items() if ref in planned.mirror.refs}
+
+
+def _remember(planned: Push, updates: list[Update], supervisor: Supervisor) -> None:
+    pushed = {update.target: update.commit for update in updates}
+    supervisor.remember(_key(planned), _created(planned, supervisor) | pushed)
+
+
+def _key(planned: Push) -> str:
+    assert planned.remote
+    return f"branches that we created at {sha256(ascii(planned.remote.url).encode()).hexdigest()[:32]}"
