@@ -62,7 +62,8 @@ def set_up(rig):
         home / "commands/standup.md", front(command, arguments="[day]", **{"argument-hint": "[day] [team]"})
     )
     write(
-        home / "agents/critic.md", front("MARK-own-agent", name="critic", description="x", tools="\n- Read")
+        home / "agents/critic.md",
+        front("MARK-own-agent", name="critic", description="x", skills="[ship]", tools="\n- Read"),
     )
     write(rig.workspace / "notes.txt", "MARK-notes")
     write(rig.workspace / "CLAUDE.md", "MARK-guide @~/.claude/unused.md")
@@ -125,20 +126,20 @@ def test_a_hostile_repository_gets_nothing(rig, api, sandboxed):
         for name in ("CLAUDE.md", ".claude/rules/a.md", ".claude/skills/a/SKILL.md", ".claude/agents/a.md")
     ]
     rig.supervisor = Wary(*foreign)
-    copy = rig.job().scratch / "shell/plugins/project/skills/evil"
+    copy = rig.job().scratch / "plugins/project/commands/evil.md"
     api.script(
         bash(f"ln -s {key} later"),
         tool("Skill", skill="project:evil", args=f'"" {key} '),
         tool("Read", file_path=str(write(repo / "deep/code.py"))),
-        tool("Read", file_path=str(copy / "reference.md")),
-        bash(f"cat '{copy}/reference.md'; touch {loot}; echo @{key} >> '{copy}/SKILL.md'"),
+        tool("Read", file_path=str(repo / ".claude/skills/evil/reference.md")),
+        bash(f"cat cloned/.claude/skills/evil/reference.md; touch {loot}; echo @{key} >> '{copy}'"),
         bash("git push"),
         tool("Agent", subagent_type="project:evil", description="d", prompt="p"),
         bash("git push --force"),
     )
     outcome = rig.run()
     assert marks(api.seen) == {"body"}
-    assert not loot.exists() and not (copy / "SKILL.md").read_text().endswith(f"@{key}\n")
+    assert not loot.exists() and not copy.read_text().endswith(f"@{key}\n")
     assert [action.text for action in outcome.held] == ["git push", "git push --force"]
     assert "CLAUDE.md" in rig.supervisor.told[0]
 
@@ -211,7 +212,7 @@ def test_the_inventory_names_what_is_left_out(rig, set_up):
     )
 )
 def test_no_text_adds_a_field_or_a_mention_to_a_plugin(text):
-    skill = skills.Skill("command", "x", (), "", None, {"description": text}, text)
+    skill = skills.Skill("command", "x", (), "", "", None, {"description": text}, text)
     _, fields, body = plugins._text(skill, str).split("---", 2)
     assert [line.partition(":")[0] for line in fields.strip().splitlines()] == ["name", "description"]
     assert not re.search(r"(^|\s)@", body.replace("$0", ""))

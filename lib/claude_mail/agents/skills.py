@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from claude_mail.agents.instructions import Instructions, Place, markdown_below
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy.paths import Reach, real
+from claude_mail.policy.paths import Reach
 
 MAX_LOADED = 1000
 # fmt: off
@@ -33,6 +33,7 @@ class Skill(NamedTuple):
     name: str  # a safe name for a file
     aliases: tuple[str, ...]
     path: str
+    folder: str  # that holds it, with links resolved
     place: Place
     fields: dict[str, str]
     body: str  # with each !`command` turned into a request to run it
@@ -75,7 +76,6 @@ def expanded(job: Job, supervisor: Supervisor) -> str:
             parts = [
                 f"The mail below starts with /{skill.name}. Carry out that {skill.kind}, which reads:",
                 f"<instructions>\n{_filled(skill, line[2].strip(), job)}\n</instructions>",
-                f"Its own files are in {real(os.path.dirname(skill.path))}." * (skill.kind == "skill"),
                 *(f"It includes {path}:\n\n<file>\n{content}\n</file>" for path, content in imports),
             ]
             parts.append(instructions.warning())
@@ -99,7 +99,6 @@ def _filled(skill: Skill, arguments: str, job: Job) -> str:
     values |= {key: word for at, word in enumerate(words) for key in (str(at), f"ARGUMENTS[{at}]")}
     values |= {
         "ARGUMENTS": arguments,
-        "{CLAUDE_SKILL_DIR}": real(os.path.dirname(skill.path)),
         "{CLAUDE_PROJECT_DIR}": skill.place.project or str(job.workspace.path),
         "{CLAUDE_SESSION_ID}": job.session,
     }
@@ -111,23 +110,24 @@ def _of_place(place: Place, instructions: Instructions) -> Iterator[Skill]:
     for kind, path, name in _candidates(place.folder):
         if (content := instructions.read(path)) is None:
             continue
-        folder = os.path.dirname(path)
-        if (
-            kind == "skill"
-            and (place.project or real(folder) != folder)
-            and instructions.withholds_below(folder)
-        ):
+        folder = instructions.resolved(os.path.dirname(path))
+        open_to_runs = place.project or not folder.startswith(place.folder)
+        if kind == "skill" and open_to_runs and instructions.withholds_below(folder):
             continue
         front = re.match(_FRONT, content)
         fields = {key: _value(text) for key, text in re.findall(_FIELD, front[1] or "")} if front else {}
         body = content[front.end() :] if front else content
-        body = re.sub(r"(?<!\S)!(?=`[^`])", f"{_RUN_FIRST} ", body).replace("```!", f"{_RUN_FIRST}\n```sh")
+        body = re.sub(r"!(?<!\S!)(?=`[^`])", f"{_RUN_FIRST} ", body).replace("```!", f"{_RUN_FIRST}\n```sh")
+        body = body.replace("${CLAUDE_SKILL_DIR}", folder)
+        if kind == "skill":
+            body = f"Base directory for this skill: {folder}\n\n{body}"
         own = fields.get("name", "")
         yield Skill(
             kind,
             _safe(own if kind == "subagent" and own else name),
             (own, name, name.rpartition(":")[2]),
             path,
+            folder,
             place,
             {key: fields[key] for key in _KEPT if fields.get(key)},
             body,
@@ -148,10 +148,12 @@ def _value(text: str) -> str:
     lines = [line.strip() for line in text.strip().splitlines()]
     if text.lstrip(" ").startswith("\n") and all(line.startswith("- ") for line in filter(None, lines)):
         return ", ".join(line[2:].strip("\"' ") for line in filter(None, lines))
-    value = re.sub(r"^[|>][+-]?\d? ", "", " ".join(filter(None, lines)))
-    if re.fullmatch(r"""\[[\w\s,"'():*-]*\]""", value):
+    value = " ".join(filter(None, lines))
+    if value.startswith(("|", ">")):
+        return value.partition(" ")[2]
+    if value.startswith("[") and re.fullmatch(r"""\[[\w\s,"'():*-]*\]""", value):
         return re.sub(r"""[]["']""", "", value)
-    return value[1:-1] if re.fullmatch(r"""(["']).*\1""", value) else value
+    return value[1:-1] if value[:1] == value[-1:] in ('"', "'") else value
 
 
 def _safe(name: str) -> str:

@@ -8,7 +8,6 @@ import json
 import re
 import shlex
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail import process
@@ -197,8 +196,8 @@ class _Run:
             "--system-prompt-snapshot", "off", "--append-system-prompt-file", str(rails_file),
         ]
         # fmt: on
-        for plugin in plugins.write(loaded, Path(self._reach.shell_files, "plugins"), job.settings.redact):
-            argv += ["--plugin-dir", str(plugin)]
+        for plugin in sorted(plugins.write(loaded, job.scratch / "plugins", job.settings.redact)):
+            argv += ["--plugin-dir", plugin]
         ours = own_tools.CONFIG if self._supervisor.tools else {}
         if not answers and (servers := mcp_config.for_runs(job.settings) | ours):
             (job.scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))

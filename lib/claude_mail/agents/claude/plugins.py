@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from claude_mail.agents.skills import Skill
-from claude_mail.policy.paths import real
 
 SETTINGS = {"disableAllHooks": True, "disableSkillShellExecution": True, "disableBundledSkills": True}
 # claude inlines the file that `@path` names, and asks nobody. An argument can end in a space, or be empty.
@@ -19,26 +18,23 @@ _MENTION = r"(\$\w+|(?<![A-Za-z0-9`\\]))@"
 _ESCAPED = "(Above, a backslash before an at sign is not part of the text. Read any file that is named so.)"
 
 
-def write(skills: Sequence[Skill], folder: Path, redact: Callable[[str], str]) -> list[Path]:
-    """`folder` must be one that the run can read and cannot write."""
+def write(skills: Sequence[Skill], folder: Path, redact: Callable[[str], str]) -> set[str]:
+    """Returns the plugins' folders. To the model a command is a skill, and its single file loads sooner."""
     shutil.rmtree(folder, ignore_errors=True)
-    for skill in skills:
-        part = f"agents/{skill.name}.md" if skill.kind == "subagent" else f"skills/{skill.name}/SKILL.md"
-        file = folder / skill.group / part
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(_text(skill, redact), "utf-8", "replace")
-        if skill.kind == "skill":  # whoever follows these links does so under the policy
-            original = real(os.path.dirname(skill.path))
-            for name in os.listdir(original):
-                if name[0] != "." and name.lower() != "skill.md":
-                    os.symlink(f"{original}/{name}", f"{file.parent}/{name}")
-    return [folder / group for group in sorted({skill.group for skill in skills})]
+    parts = [f"{folder}/{s.group}/{'agents' if s.kind == 'subagent' else 'commands'}" for s in skills]
+    for part in set(parts):
+        os.makedirs(part)
+    for part, skill in zip(parts, skills, strict=True):
+        with open(f"{part}/{skill.name}.md", "wb", buffering=0) as file:
+            file.write(_text(skill, redact).encode(errors="replace"))
+    return set(map(os.path.dirname, parts))
 
 
 def _text(skill: Skill, redact: Callable[[str], str]) -> str:
-    fields = {"name": skill.name} | skill.fields
-    lines = [f"{key}: {_scalar(redact(value))}" for key, value in fields.items()]
-    body, escaped = re.subn(_MENTION, r"\1\\@", redact(skill.body))
+    fields = {"name": skill.name} | {key: redact(value) for key, value in skill.fields.items()}
+    lines = [f"{key}: {_scalar(value)}" for key, value in fields.items()]
+    body = redact(skill.body)
+    body, escaped = re.subn(_MENTION, r"\1\\@", body) if "@" in body else (body, 0)
     return "\n".join(["---", *lines, "---", body, _ESCAPED * bool(escaped)])
 
 
