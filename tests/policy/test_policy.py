@@ -238,6 +238,14 @@ def test_decisions(rig, tool, input, owner, guest):
     assert PASSWORD not in str(rig.supervisor.rows)
 
 
+def test_a_search_outside_the_workspace_leaves_out_secrets_and_large_data_is_not_edited(rig):
+    write(rig.home / "other/.env", "TOKEN=CANARY")
+    rig.supervisor.read_only = lambda: [str(rig.workspace / "data")]
+    decide = make(rig).decide
+    assert decide("Grep", {"pattern": "x", "path": "~/other"}).input["glob"] == "!**/.[eE][nN][vV]"
+    assert [decide("Write", {"file_path": name}).kind for name in ("data/a", "a")] == ["held", "allowed"]
+
+
 def test_our_checkout_is_not_writable_inside_a_workspace(rig):
     checkout = Path(claude_mail.__file__).resolve().parents[2]
     rig.configure(WORKSPACE=checkout.parent)

@@ -129,15 +129,18 @@ class Policy:
         if self._job.desk.kind == "answer" and folder == self._reach.workspace:
             folder = self._path("knowledge")  # desk.toml, beside it, names the desk's other customers
         input, closed = {**input, "path": folder}, self._reach.closed_below(folder)
-        if self._is_own_output(folder) or (self._reach.readable(folder) and not closed):
+        if self._is_own_output(folder):
             return Decision("allowed", input=input)
-        if self._job.desk.kind == "answer" or not self._reach.readable(folder):
+        if not self._reach.readable(folder) or (closed and self._job.desk.kind == "answer"):
             return Decision("denied", f"{folder} is private")
         within = inside(folder, self._reach.workspace) and not inside(self._reach.home, folder)
-        if within and (narrowed := _without(list(filter(os.path.lexists, closed)), tool, input)):
-            return Decision("allowed", input=narrowed)
-        cure = ", or use grep or find in Bash, which skip those" * (self._sandbox.mode == "sandbox")
-        return Decision("denied", f"{folder} holds private files; search a narrower folder{cure}")
+        if within or not closed:
+            keys = self._reach.secrets_below(folder) if tool == "Grep" else []  # Glob shows only names
+            places = [*filter(os.path.lexists, closed), *(keys or ())]
+            if keys is not None and (narrowed := _without(places, tool, input)):
+                return Decision("allowed", input=narrowed)
+        cure = ", or use grep or find in Bash" * (within and self._sandbox.mode == "sandbox")
+        return Decision("denied", f"{folder} may hold private files; search a narrower folder{cure}")
 
     def _edit(self, tool: str, input: Input, protected: bool) -> Decision:
         key = "notebook_path" if tool == "NotebookEdit" else "file_path"
@@ -153,9 +156,13 @@ class Policy:
         if not inside(path, self._reach.workspace):
             return Decision("held", "writes outside the workspace", input)
         below = path[len(self._reach.workspace) :]
-        if protected or re.search(_PROTECTED, below) or not self._reach.writable(path):
+        protected = protected or bool(re.search(_PROTECTED, below)) or self._reach.is_git_file(path)
+        if protected or not self._reach.writable(path):
             return Decision("held", "changes a protected file", input)
-        return self._change(input)
+        decision = self._change(input)
+        if any(inside(path, place) for place in self._supervisor.read_only()):
+            return Decision("held", "changes what is too large to keep a copy of", input)
+        return decision
 
     def _command(self, input: Input) -> Decision:
         """`allowed_domains` opens nothing by itself, but lets the model ask for several hosts at once."""
@@ -166,11 +173,9 @@ class Policy:
 
     def _connection(self, host: str) -> Decision:
         """claude asks once for each host that its own settings do not list, and again after a refusal."""
-        return (
-            Decision("allowed", "granted")
-            if self._use(grants.for_host(host), host)
-            else self._ask_for([host])
-        )
+        if self._use(grants.for_host(host), host):
+            return Decision("allowed", "granted")
+        return self._ask_for([host])
 
     def _ask_for(self, hosts: list[str]) -> Decision:
         opened = grants.hosts(self._job)
@@ -214,9 +219,10 @@ class Policy:
         return any(self._redact(spelling) != spelling for spelling in (text, unquote_plus(text)))
 
     def _change(self, input: Input) -> Decision:
-        if reason := self._supervisor.before_change():
+        reason = self._supervisor.before_change()
+        self.has_turn |= not reason
+        if reason := reason or (self._sandbox.begin() if "command" in input else ""):
             return Decision("held", f"could not be undone: {reason}", input)
-        self.has_turn = True
         return Decision("allowed", input=input)
 
     def _unless(
