@@ -328,22 +328,9 @@ def test_the_gate_imports_only_what_the_mail_needs():
     script = """if True:
         import sys
         from claude_mail.gate.locks import Gate
-        assert not {"dkim", "dnslib", "authres", "hashlib"} & set(sys.modules)
-        Gate.warm_up(None)
-        assert "dkim" in sys.modules and not {"dns", "nacl.signing"} & set(sys.modules)
-    """
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_ed25519_verifies_in_a_process_that_has_not_loaded_libsodium(keeper):
-    raw = keeper.sign(mail(), a="ed25519-sha256")
-    script = f"""if True:
-        from types import SimpleNamespace
-        from claude_mail.gate import signatures
-        from claude_mail.mail.headers import Head
-        head = Head({raw!r})
-        resolver = SimpleNamespace(txt={keeper.keys.records!r}.get)
-        signatures.verify(signatures.of(head)[0], head, None, 0, resolver)
+        assert not {"dkim", "dns", "authres", "hashlib"} & set(sys.modules)
+        import claude_mail.gate.proving
+        assert {"dkim", "dns.resolver", "nacl.signing"} <= set(sys.modules) and "dnslib" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script], check=True)
 

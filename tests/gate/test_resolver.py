@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from itertools import groupby
 
 import pytest
 from dnslib import RR, DNSRecord
@@ -41,7 +42,7 @@ def answer(query, zone):
     return reply.pack()
 
 
-def test_records_absence_and_outage(world):
+def test_records_absence_and_outage(world, monkeypatch):
     resolver = Resolver(("127.0.0.1", world.dns.port))
     world.dns.records["long.example"] = ["x" * 3000, "short"]  # too long for UDP
     world.dns.mx["example.org"] = ["a.example", "b.example"]
@@ -54,6 +55,7 @@ def test_records_absence_and_outage(world):
     with pytest.raises(DnsOutage, match="SERVFAIL"):
         resolver.txt("other.example")
     world.dns.stop()
+    monkeypatch.setattr(module, "TIMEOUT", 0.1)
     with pytest.raises(DnsOutage, match="DNS_SERVER"):
         resolver.txt("other.example")
 
@@ -62,11 +64,12 @@ def test_cnames_are_followed_and_a_loop_ends():
     zones = {
         "a.": "a. 60 CNAME b.\nb. 60 CNAME c.\nother. 60 TXT wrong",
         "c.": "C. 60 TXT right",
-        "loop.": "loop. 60 CNAME loop.",
+        "x.": "x. 60 CNAME y.",
+        "y.": "y. 60 CNAME x.",
     }
     with scripted(lambda query, name: [answer(query, zones[name])]) as (resolver, asked):
-        assert (resolver.txt("a"), resolver.txt("loop")) == (["right"], [])
-    assert asked == ["a.", "c.", "loop."]
+        assert (resolver.txt("a"), resolver.txt("x")) == (["right"], [])
+    assert asked == ["a.", "c.", *["x.", "y."] * 4]
 
 
 def test_only_the_answer_to_our_question_counts():
@@ -88,7 +91,7 @@ def test_an_answer_is_kept_for_its_ttl(monkeypatch):
 
 
 def test_silence_is_remembered_briefly_and_one_silent_name_blocks_no_other(monkeypatch):
-    monkeypatch.setattr(module, "TIMEOUTS", (0.3,))
+    monkeypatch.setattr(module, "TIMEOUT", 0.2)
     with scripted(lambda query, name: [answer(query, f"{name} 0 TXT up")] * (name == "up.")) as (
         resolver,
         asked,
@@ -104,14 +107,13 @@ def test_silence_is_remembered_briefly_and_one_silent_name_blocks_no_other(monke
         fail("b", "c", "d", "up")
         monkeypatch.setattr(time, "time", lambda later=time.time() + 20: later)  # noqa: B008
         assert resolver.txt("up") == ["up"]
-    assert asked == ["a.", "up.", "b.", "c.", "up."]
+    assert list(dict(groupby(asked[:-1]))) + asked[-1:] == ["a.", "up.", "b.", "c.", "up."]
 
 
 def test_the_systems_servers_come_from_resolv_conf(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "RESOLV_CONF", tmp_path / "resolv.conf")
+    conf = tmp_path / "resolv.conf"
+    monkeypatch.setattr(module, "RESOLV_CONF", str(conf))
     with pytest.raises(DnsOutage, match="names no DNS server"):
-        module._system_servers()
-    module.RESOLV_CONF.write_text(
-        "#nameserver 127.0.0.9\nsearch lan\nnameserver 127.0.0.53 # stub\nnameserver ::1\n"
-    )
-    assert module._system_servers() == [("127.0.0.53", 53), ("::1", 53)]
+        Resolver().txt("a")
+    conf.write_text("#nameserver 127.0.0.9\nsearch lan\nnameserver 127.0.0.53 # stub\nnameserver ::1\n")
+    assert Resolver()._client().nameservers == ["127.0.0.53", "::1"]

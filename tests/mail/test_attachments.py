@@ -1,5 +1,7 @@
 import base64
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -62,6 +64,18 @@ def test_no_link_is_followed(tmp_path):
 def test_secrets_leave_text_files_and_nothing_else_changes(tmp_path, codec):
     [path] = save([file("blue fox.txt", "café Blue\r\nFox\r\n".encode(codec))], tmp_path, REDACT)
     assert (path.name, path.read_bytes()) == ("_hidden_.txt", "café [hidden]\r\n".encode(codec))
+
+
+def test_a_write_that_fails_leaves_no_file(tmp_path):
+    script = f"""if True:
+        import pathlib, resource
+        from claude_mail.mail.attachments import Attachment, save
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        files = [Attachment("a", "", b"x"), Attachment("b", "", b"x" * 3000)]
+        save(files, pathlib.Path({str(tmp_path)!r}), str)
+    """
+    done = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
+    assert "File too large; make room" in done.stderr and list(tmp_path.iterdir()) == []
 
 
 def test_binary_files_are_saved_as_they_came(tmp_path):

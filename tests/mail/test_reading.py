@@ -73,7 +73,7 @@ def test_charset_labels(label, codec, text):
             part("日本 \r\n語\r\n >>> x\r\n From", 'text/plain; Format="Flowed"; DelSp=Yes'),
             "日本語\n >>> x\nFrom",
         ),
-        (multi("alternative", part("plain"), part("<p>rich", "text/html")), "plain"),
+        (multi("alternative", part("*plain*"), part("<b>plain", "text/html")), "*plain*"),
         (multi("alternative", part(" \r\n"), part("<p>rich", "text/html")), "rich"),
         (multi("signed", part("hello"), part("sig", "application/pgp-signature")), "hello"),
     ],

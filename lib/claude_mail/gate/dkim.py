@@ -6,9 +6,9 @@ expiry by today's clock. So it is given one signature at a time, after the rules
 
 import binascii
 import re
-import sys
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import dkim
 
 from claude_mail.gate.bodyhash import Body
 from claude_mail.gate.resolver import Resolver
@@ -86,22 +86,8 @@ def verify(signature: Dkim, head: Head, body: Body | None, arrived: float, resol
     _verify_header(signature, head, _key(signature, resolver))
 
 
-@cache
-def library() -> Any:
-    """dkimpy, without what it imports but can do without: dnspython, authres, and libsodium for now."""
-    spared = [
-        name for name in ("dkim.dnsplug", "aiodns", "authres", "nacl.signing") if name not in sys.modules
-    ]
-    sys.modules.update(dict.fromkeys(spared))  # type: ignore[arg-type]  # None makes an import fail
-    try:
-        import dkim
-    finally:
-        for name in spared:
-            del sys.modules[name]
-    import nacl
-
-    dkim.nacl = nacl
-    return dkim
+def library() -> None:
+    """Nothing is left to load."""
 
 
 def _tags(text: str) -> dict[str, str]:
@@ -152,9 +138,6 @@ def _key(signature: Dkim, resolver: Resolver) -> bytes:
 
 
 def _verify_header(signature: Dkim, head: Head, key: bytes) -> None:
-    dkim = library()
-    if b"ed25519" in key:
-        import nacl.signing  # noqa: F401  # dkimpy finds it through its `nacl`
     try:
         verifier = dkim.DKIM(head.block)
         field = [field for field in verifier.headers if field[0].lower() == b"dkim-signature"][

@@ -3,16 +3,16 @@
 No key is ever taken from a mail or a keyserver. If gpg is missing or hangs, `NoGpg` is raised.
 """
 
+import binascii
 import os
 import re
+import subprocess
+import tempfile
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from claude_mail.errors import Problem
 from claude_mail.mail.headers import Head
-
-if TYPE_CHECKING:
-    from subprocess import CompletedProcess
 
 MAX_SIGNATURE_BYTES = 64 * 1024
 VERIFY_TIMEOUT = 15.0  # gpg waits for ever on a stale lock
@@ -40,8 +40,6 @@ class Signature(NamedTuple):
 
 def verify(data: bytes, signature: bytes, fingerprint: str) -> Signature:
     """Good means one signature, by that key or a subkey of it, which is neither expired nor revoked."""
-    import tempfile
-
     if len(signature) > MAX_SIGNATURE_BYTES:
         return Signature(False, problem="the signature is too large to be one")
     with tempfile.NamedTemporaryFile(suffix=".sig") as file:
@@ -104,8 +102,6 @@ def signed_parts(head: Head, raw: bytes) -> tuple[bytes, bytes] | None:
 
 
 def _decoded(label: Head, data: bytes) -> bytes:
-    import binascii
-
     encoding = label.get("content-transfer-encoding").lower()
     try:
         if encoding == "base64":
@@ -115,9 +111,7 @@ def _decoded(label: Head, data: bytes) -> bytes:
     return binascii.a2b_qp(data) if encoding == "quoted-printable" else data
 
 
-def _gpg(options: Sequence[str], data: bytes, timeout: float) -> "CompletedProcess[bytes]":
-    import subprocess
-
+def _gpg(options: Sequence[str], data: bytes, timeout: float) -> subprocess.CompletedProcess[bytes]:
     try:
         argv = ["gpg", "--batch", "--no-tty", *options]
         return subprocess.run(argv, input=data, capture_output=True, timeout=timeout, check=False)

@@ -3,24 +3,24 @@
 It trusts the recursive server that it asks; there is no DNSSEC here.
 """
 
-import os
 import re
 import socket
 import time
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
+
+import dns.exception
+import dns.nameserver
+import dns.resolver
 
 from claude_mail.errors import Unreachable
 
-RESOLV_CONF = Path("/etc/resolv.conf")
-TIMEOUTS = (1.0, 3.0)  # seconds for each round of tries, shared among the servers
+RESOLV_CONF = "/etc/resolv.conf"
+TIMEOUT = 4.0  # seconds for a look-up, and half of it for each try
+_UDP_BYTES = 1232  # with EDNS0; it holds a 4096-bit key, and no network fragments it
 _SILENCE_REMEMBERED = 15
 _TTL_OF_ABSENCE, _LONGEST_TTL = 30, 3600
 _CACHE_SIZE = 512
 _MAX_ALIASES = 8
-_CNAME, _MX, _TXT = 5, 15, 16
-_NOERROR, _NXDOMAIN = 0, 3
 
 
 class DnsOutage(Unreachable):
@@ -30,19 +30,20 @@ class DnsOutage(Unreachable):
 class Resolver:
     def __init__(self, server: tuple[str, int] | None = None) -> None:
         self._server = server
-        self._cache: dict[tuple[str, int], tuple[float, list[Any]]] = {}
+        # dnspython's own cache would keep an absence for as long as the server says, or for ever.
+        self._cache: dict[tuple[str, str], tuple[float, list[Any]]] = {}
         self._silent: dict[str, float] = {}  # names that timed out since the last answer, and when
 
     def txt(self, name: str) -> list[str]:
         """Each record, with its strings joined."""
-        return [b"".join(record.data).decode("latin-1") for record in self._records(name, _TXT)]
+        return [b"".join(record.strings).decode("latin-1") for record in self._records(name, "TXT")]
 
     def mx(self, domain: str) -> list[str]:
         """Host names, the preferred one first."""
-        records = sorted(self._records(domain, _MX), key=lambda record: record.preference)
-        return [_plain(record.label) for record in records]
+        records = sorted(self._records(domain, "MX"), key=lambda record: record.preference)
+        return [_plain(record.exchange) for record in records]
 
-    def _records(self, name: str, kind: int) -> list[Any]:
+    def _records(self, name: str, kind: str) -> list[Any]:
         key = (_plain(name), kind)
         expires, records = self._cache.get(key, (0.0, []))
         if expires <= time.time():
@@ -52,105 +53,54 @@ class Resolver:
             self._cache[key] = (time.time() + min(ttl, _LONGEST_TTL), records)
         return records
 
-    def _follow(self, name: str, kind: int) -> tuple[int, list[Any]]:
+    def _follow(self, name: str, kind: str) -> tuple[float, list[Any]]:
         """A server usually sends a chain of CNAMEs whole. Where it stops short, ask on from there."""
-        answers: list[Any] = []
-        ttl = _LONGEST_TTL
         for _ in range(_MAX_ALIASES):
             if len(name) > 253 or not re.fullmatch(r"[\w-]{1,63}(?:\.[\w-]{1,63})*", name, re.ASCII):
                 break
-            if not any(_plain(answer.rname) == name for answer in answers):
-                answers = self._ask(name, kind).rr
-            here = [a for a in answers if _plain(a.rname) == name and a.rtype in (kind, _CNAME) and a.rdata]
-            if not here:
+            answer = self._ask(name, kind)
+            if answer is not None and answer.rrset:
+                return answer.expiration - time.time(), list(answer.rrset)
+            if answer is None or _plain(answer.canonical_name) == name:
                 break
-            ttl = min(ttl, *(answer.ttl for answer in here))
-            if records := [answer.rdata for answer in here if answer.rtype == kind]:
-                return ttl, records
-            name = _plain(here[0].rdata.label)
+            name = _plain(answer.canonical_name)
         return _TTL_OF_ABSENCE, []
 
-    def _ask(self, name: str, kind: int) -> Any:
-        from dnslib import RCODE, DNSHeader, DNSQuestion, DNSRecord
-
+    def _ask(self, name: str, kind: str) -> dns.resolver.Answer | None:
         # One silent name may be its own domain's fault. Two in a row mean that our servers are silent.
         silent = {n: at for n, at in self._silent.items() if 0 <= time.time() - at < _SILENCE_REMEMBERED}
-        cause = "no answer"
-        if name not in silent and len(silent) < 2:
-            servers = [self._server] if self._server else _system_servers()
-            query = DNSRecord(DNSHeader(id=int.from_bytes(os.urandom(2)), rd=1), q=DNSQuestion(name, kind))
-            for seconds in TIMEOUTS:
-                for server in servers:
-                    try:
-                        reply = _exchange(query, server, seconds / len(servers))
-                    except TimeoutError:
-                        self._silent = silent | {name: time.time()}
-                    except OSError as error:
-                        cause = error.strerror or str(error)
-                    else:
-                        if reply.header.rcode in (_NOERROR, _NXDOMAIN):
-                            self._silent = {}
-                            return reply
-                        cause = RCODE.get(reply.header.rcode)
-        raise DnsOutage(f"the DNS look-up of {name} failed ({cause}): if this lasts, check DNS_SERVER")
+        if name in silent or len(silent) > 1:
+            raise _outage(name, "no answer")
+        try:
+            answer = self._client().resolve(f"{name}.", kind, raise_on_no_answer=False, lifetime=TIMEOUT)
+        except dns.resolver.NXDOMAIN:
+            answer = None
+        except dns.exception.Timeout:
+            self._silent = silent | {name: time.time()}
+            raise _outage(name, "no answer") from None
+        except dns.resolver.NoResolverConfiguration:
+            cure = "if this machine is online, set DNS_SERVER"
+            raise DnsOutage(f"{RESOLV_CONF} names no DNS server: {cure}") from None
+        except (dns.exception.DNSException, OSError, ValueError) as error:
+            raise _outage(name, str(error).rpartition(" answered ")[2]) from None
+        self._silent = {}
+        return answer
+
+    def _client(self) -> dns.resolver.Resolver:
+        """A new one each time, because a laptop changes networks."""
+        client = dns.resolver.Resolver(RESOLV_CONF, configure=not self._server)
+        if self._server:
+            host, port = self._server
+            address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0][4][0]
+            client.nameservers = [dns.nameserver.Do53Nameserver(str(address), port)]
+        client.timeout = TIMEOUT / max(2, len(client.nameservers))
+        client.use_edns(payload=_UDP_BYTES)
+        return client
+
+
+def _outage(name: str, cause: str) -> DnsOutage:
+    return DnsOutage(f"the DNS look-up of {name} failed ({cause}): if this lasts, check DNS_SERVER")
 
 
 def _plain(name: object) -> str:
     return str(name).lower().removesuffix(".")
-
-
-def _system_servers() -> list[tuple[str, int]]:
-    """Read each time, because a laptop changes networks."""
-    hosts = []
-    with suppress(OSError):
-        hosts = re.findall(r"(?m)^\s*nameserver\s+([^\s#;]+)", RESOLV_CONF.read_text(errors="replace"))
-    if not hosts:
-        raise DnsOutage(f"{RESOLV_CONF} names no DNS server: if this machine is online, set DNS_SERVER")
-    return [(host, 53) for host in hosts[:3]]
-
-
-def _exchange(query: Any, server: tuple[str, int], seconds: float) -> Any:
-    deadline = time.monotonic() + seconds
-    # As bytes, a host skips the import of the IDNA codec.
-    family, *_, address = socket.getaddrinfo(server[0].encode(), server[1], type=socket.SOCK_DGRAM)[0]
-    packet = bytes(query.pack())
-    with socket.socket(family, socket.SOCK_DGRAM) as udp:
-        udp.connect(address)  # so that the kernel drops packets from anyone else
-        udp.send(packet)
-        while (data := _receive(udp, deadline))[:2] != packet[:2] or not _is_truncated(data):
-            if reply := _reply_to(query, data):
-                return reply
-    with socket.socket(family, socket.SOCK_STREAM) as tcp:
-        deadline = time.monotonic() + seconds
-        tcp.settimeout(seconds)
-        tcp.connect(address)
-        tcp.sendall(len(packet).to_bytes(2) + packet)
-        data = b""
-        while len(data) < 2 + int.from_bytes(data[:2]) and (more := _receive(tcp, deadline)):
-            data += more
-    if reply := _reply_to(query, data[2:]):
-        return reply
-    raise OSError("a garbled answer")
-
-
-def _receive(connection: socket.socket, deadline: float) -> bytes:
-    if (left := deadline - time.monotonic()) <= 0:
-        raise TimeoutError
-    connection.settimeout(left)
-    return connection.recv(65535)
-
-
-def _is_truncated(data: bytes) -> bool:
-    """Read from the bytes, since a packet that was cut short may not parse."""
-    return len(data) > 2 and bool(data[2] & 0x02)
-
-
-def _reply_to(query: Any, data: bytes) -> Any:
-    """The parsed packet if it answers this very question, else None."""
-    from dnslib import DNSError, DNSRecord
-
-    with suppress(DNSError, RecursionError):
-        reply = DNSRecord.parse(data)
-        if reply.header.qr and reply.header.id == query.header.id and reply.questions == query.questions:
-            return reply
-    return None

@@ -5,8 +5,20 @@ from collections.abc import Sequence
 
 from claude_mail.config.desks import Desk, matches
 from claude_mail.config.settings import Settings
+from claude_mail.mail.text.subjects import without_prefixes
+from claude_mail.text import spellings
 
-_REPLY_PREFIXES = r"(?i)^(?: ?(?:re|fwd?|aw|wg|sv|vs|tr|rv|res|enc|antw|odp|回复|答复)(?:\[\d+\])? ?[:：])+"
+_LONGEST_LOCAL_PART = 64  # RFC 5321, section 4.5.3.1.1
+
+
+def phrase_address(settings: Settings) -> str:
+    """The bot's plus-address that carries the phrase; empty if no address can."""
+    local, _, domain = settings.address.partition("@")
+    tag = settings.phrase.lower().replace(" ", "-")
+    fits = (
+        re.fullmatch(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*", tag) and len(f"{local}+{tag}") <= _LONGEST_LOCAL_PART
+    )
+    return f"{local}+{tag}@{domain}" if fits else ""
 
 
 class Router:
@@ -22,6 +34,17 @@ class Router:
         return address in self._own or any(
             own.endswith(f"@{domain}") and local.startswith(own.partition("@")[0] + "+") for own in self._own
         )
+
+    def has_phrase(self, text: str) -> bool:
+        return bool(re.search(spellings(self._settings.phrase), text, re.IGNORECASE))
+
+    def phrase_among(self, recipients: Sequence[str]) -> bool:
+        return any(self._without_phrase(address) != address for address in recipients)
+
+    def _without_phrase(self, address: str) -> str:
+        if "+" not in address or not self.is_own(address):
+            return address
+        return re.sub(rf"(?i)\+{spellings(self._settings.phrase, in_address=True)}(?=@)", "", address)
 
     def ours(self, recipients: Sequence[str], desk: Desk | None = None) -> list[str]:
         """Those that reach this mailbox, or that desk if one is given.
@@ -50,12 +73,13 @@ class Router:
         return any(self._covers(d, recipients, subject) for d in self.answer_desks if d.to or d.subject)
 
     def _covers(self, desk: Desk, recipients: Sequence[str], subject: str) -> bool:
+        if desk.to:
+            recipients = [self._without_phrase(address) for address in recipients]
         if desk.covers(recipients, subject):
             return True
         return bool(desk.subject) and desk.covers(recipients, self._topic(subject))
 
     def _topic(self, subject: str) -> str:
         """The subject without the phrase and `Re:`, so that the pattern `deploy*` finds it."""
-        phrase = re.escape(self._settings.phrase)
-        words = re.sub(rf"(?i)\[ok: ?{phrase} ?\]|{phrase}", " ", subject).split()
-        return re.sub(_REPLY_PREFIXES, "", " ".join(words)).strip()
+        phrase = spellings(self._settings.phrase)
+        return without_prefixes(re.sub(rf"(?i)\[ok: ?{phrase} ?\]|{phrase}", " ", subject), forwards=True)

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import authres
+
 from claude_mail.config.desks import matches
 from claude_mail.config.providers import PROVIDERS
 from claude_mail.config.settings import Settings
@@ -131,8 +133,6 @@ def _without_free_text(value: str) -> str:
 
 def _result(clause: str, *properties: str) -> tuple[str, str]:
     """The result, and the domain in the first of these `header.` properties that the clause has."""
-    import authres
-
     clause = re.sub(r"(?<= )(?:smtp|policy)\.[\w.-]++=\S*+", "", clause)  # it raises on an IPv6 address
     try:
         [found] = authres.AuthenticationResultsHeader.parse_value(f"stamp; {clause}").results

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from claude_mail.config.settings import Settings
-from claude_mail.gate import dkim, shape
+from claude_mail.gate import dkim, pgp, shape, stamps
 from claude_mail.gate.bodyhash import Body
 from claude_mail.gate.dkim import Dkim
 from claude_mail.gate.resolver import DnsOutage, Resolver
@@ -27,6 +27,7 @@ class Proof(NamedTuple):
     undecided: bool = False  # DNS or gpg is out, and a later try may prove the sender
     time: float | None = None  # when the mail was made, as far as that is proven
     cc_counts: bool = True  # false where To is signed and anyone could have added Cc
+    recipients: Sequence[str] = ()  # those that only the sender can have named
     reply_signed: bool = False
     signed_part: bytes = b""  # under PGP
 
@@ -51,8 +52,6 @@ def trust_of(
 
 
 def by_key(head: Head, body: Body | None, key: str) -> Proof:
-    from claude_mail.gate import pgp
-
     if body is None:
         return Proof(Trust(evidence="it is too large for its PGP signature to be checked: send less"))
     parts = pgp.signed_parts(head, body.raw)
@@ -67,7 +66,10 @@ def by_key(head: Head, body: Body | None, key: str) -> Proof:
         return Proof(Trust("untrusted", "pgp", f"bad PGP signature: {signature.problem}"))
     trust = Trust("verified", "pgp", f"good PGP signature by {key}", key)
     reply_signed = bool(head.in_reply_to) and Head(parts[0]).in_reply_to == head.in_reply_to
-    return Proof(trust, time=signature.time, reply_signed=reply_signed, signed_part=parts[0])
+    named = Head(parts[0]).recipients
+    return Proof(
+        trust, time=signature.time, recipients=named, reply_signed=reply_signed, signed_part=parts[0]
+    )
 
 
 def by_domain(head: Head, body: Body | None, arrived: float, settings: Settings, resolver: Resolver) -> Proof:
@@ -94,8 +96,6 @@ def by_domain(head: Head, body: Body | None, arrived: float, settings: Settings,
         cause = f"the DKIM signature of {one_line(every[position].domain, 100)} {why}"
         cause += ": have your mail server sign the whole mail with SHA-256"
     else:
-        from claude_mail.gate import stamps
-
         stamp = stamps.read(head, settings)
         if stamp.ok:
             return _proof(Trust("verified", "stamp", stamp.evidence, stamp.server), head, related)
@@ -119,8 +119,10 @@ def _proof(trust: Trust, head: Head, relied_on: Sequence[Dkim]) -> Proof:
 
     With none it rests on SPF: the mail came straight from the sender's servers, header and all.
     """
+    covered = [name for name in ("to", "cc") if all(name in s.fields for s in relied_on)]
     return Proof(
         trust,
+        recipients=[address for name in covered for address in head.addresses(name)],
         time=min((made for s in relied_on if (made := s.time(head)) is not None), default=head.date),
         cc_counts=all("cc" in s.fields or "to" not in s.fields for s in relied_on),
         reply_signed=all("in-reply-to" in s.fields for s in relied_on),

@@ -20,6 +20,10 @@ class Check(NamedTuple):
     undecided: bool = False  # it is shut only because DNS or gpg is out
 
 
+ADDRESSED = Check("recipient", True, "addressed to the bot")
+PHRASE_IN_ADDRESS = Check("phrase", True, "in the bot's plus-address")
+
+
 class Trust(NamedTuple):
     level: str = "unverified"  # or trusted, verified, untrusted
     method: str = ""  # pgp, dkim, dkim-header (the body was not at hand), stamp or proton
@@ -48,4 +52,5 @@ class Verdict(NamedTuple):
     digests: tuple[str, ...] = ()  # to remember against replays; the first names the content
     content: bytes = b""  # what the agent may see: the mail, or under PGP only the signed part
     reply_signed: bool = False  # nobody but the sender can have chosen In-Reply-To
+    phrase_in_address: bool = False  # and not in the subject, so that of our reply must gain it
     subject: str = ""  # what the agent may see of it, phrase not yet removed: under PGP, only a signed one

@@ -6,10 +6,12 @@ A field is looked for only when it is asked for, so a stranger's mail costs one 
 
 import binascii
 import re
+import unicodedata
 from functools import cached_property
 from itertools import groupby
 
 from claude_mail.config.values import ADDRESS
+from claude_mail.mail import charsets
 
 MAX_HEAD_BYTES = 256 * 1024
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -51,8 +53,6 @@ class Head:
         line = " ".join(decode_words(self.get(name)).split())
         if line.isascii():
             return line
-        import unicodedata
-
         # Sorting a pile of accents takes quadratic time, and no real subject is that long.
         return unicodedata.normalize("NFC", line) if len(line) < 2000 else line
 
@@ -139,7 +139,6 @@ def decode_words(value: str) -> str:
     """RFC 2047. A word that does not decode stays as it was written."""
     if "=?" not in value:
         return value
-    from claude_mail.mail import charsets
 
     def decode(run: re.Match[str]) -> str:
         # Neighbours are joined as bytes, because clients split words inside a character.

@@ -7,6 +7,8 @@ Here nothing is copied until it is asked for, and the only error is `Unreadable`
 import binascii
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from claude_mail.errors import Problem
 from claude_mail.mail import charsets
@@ -18,6 +20,12 @@ MAX_PARTS = 10_000
 
 class Unreadable(Problem):
     """The message names the cause, in words meant for the mail's sender."""
+
+
+class Attachment(NamedTuple):
+    name: str  # as the sender gave it, so not yet safe as a path
+    content_type: str
+    data: bytes
 
 
 class Part:
@@ -82,12 +90,18 @@ def parse(raw: bytes) -> Part:
         elif part.is_message:
             if part.head.get("content-transfer-encoding").lower() in ("base64", "quoted-printable"):
                 data = part.data()
-                part.children = [build(data, 0, len(data), depth + 1)]
+                part.children = [build(data, _past_mbox_line(data, 0, len(data)), len(data), depth + 1)]
             else:
-                part.children = [build(raw, part.start, end, depth + 1)]
+                part.children = [build(raw, _past_mbox_line(raw, part.start, end), end, depth + 1)]
         return part
 
-    return build(raw, raw.find(b"\n") + 1 if raw.startswith(b"From ") else 0, len(raw), 0)
+    return build(raw, _past_mbox_line(raw, 0, len(raw)), len(raw), 0)
+
+
+def _past_mbox_line(raw: bytes, start: int, end: int) -> int:
+    """A mail saved from an mbox starts with `From `, which a server on the way turns into `>From `."""
+    line = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From .*\n)?").match(raw, start, end)
+    return line.end() if line else start
 
 
 def _spans(part: Part) -> Iterator[tuple[int, int]]:
@@ -122,8 +136,6 @@ def _parameters(header: str) -> tuple[str, dict[str, str]]:
 
 
 def _joined(pieces: dict[int, tuple[str, bool]]) -> str:
-    from urllib.parse import unquote_to_bytes
-
     label, data = "", []
     for number, (text, escaped) in sorted(pieces.items()):
         if escaped and number == 0 and text.count("'") >= 2:

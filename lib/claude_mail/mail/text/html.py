@@ -86,7 +86,8 @@ class _Page:
         if text.startswith(" "):
             self.gap = self.gap or " "
         if words := text.strip(" "):
-            self.write(words.replace("\xa0", " "), context)
+            mark = "~~" * context.look.struck
+            self.write(mark + words.replace("\xa0", " ") + mark, context)
             self.gap = " " * text.endswith(" ")
 
     def enter(self, node: LexborNode, context: _Context) -> _Context | None:

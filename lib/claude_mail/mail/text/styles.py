@@ -11,17 +11,18 @@ _ZERO = r"0*\.?0+(?:[a-z]{2,3}|%)?"
 _COLOURS = {"white": "#ffffff", "black": "#000000"}
 _RELEVANT = (
     "background background-color clip color display font-size height left max-height max-width"
-    " opacity overflow text-indent top visibility width"
+    " opacity overflow text-decoration text-decoration-line text-indent top visibility width"
 )
 
 
 class Look(NamedTuple):
-    """What an element hands down. Its children can undo each, so none of these removes a subtree."""
+    """What an element hands down. Its children can undo most, so none of these removes a subtree."""
 
     tiny: bool = False
     invisible: bool = False
     colour: str = ""
     background: str = ""
+    struck: bool = False
 
     @property
     def legible(self) -> bool:
@@ -32,7 +33,7 @@ class Look(NamedTuple):
         """The look of a child with this style; None if it and all within it are hidden."""
         if _removed(style):
             return None
-        tiny, invisible, colour, background = self
+        tiny, invisible, colour, background, struck = self
         if size := re.fullmatch(r"(\d*\.?\d+)(\D*)", style.get("font-size", "")):
             relative = size[2] in ("em", "%")
             tiny = float(size[1]) <= (1 if size[2] in ("px", "pt") else 0) or (tiny and relative)
@@ -42,7 +43,8 @@ class Look(NamedTuple):
             invisible = style["visibility"] in ("hidden", "collapse")
         behind = _colour(style.get("background-color") or style.get("background", ""))
         background = background if behind in ("", "transparent") else behind
-        return Look(tiny, invisible, _colour(style.get("color", "")) or colour, background)
+        struck |= "line-through" in style.get("text-decoration", "") + style.get("text-decoration-line", "")
+        return Look(tiny, invisible, _colour(style.get("color", "")) or colour, background, struck)
 
 
 class Sheet:
