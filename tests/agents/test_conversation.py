@@ -1,7 +1,10 @@
 """What passes between us and a live claude: corrections, our own tools, its words, and quiet moments."""
 
 import json
+import re
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +17,7 @@ from support.mock_api import bash, tool
 from support.rig import Recorder, write
 from support.waiting import until
 
+PLUGIN = Path(__file__).parents[2] / "plugin"
 CAUSE = "The cause is a missing index on orders.user_id."
 
 
@@ -166,21 +170,62 @@ def test_a_tool_that_needs_a_go_does_nothing_when_called():
         assert own_tools.respond(call, [held])["result"]["isError"]
 
 
-def test_a_desk_session_is_forked_and_left_as_it_was(rig, api):
-    api.script([CAUSE, tool("Glob", pattern="*")], "Done.", "By mail.")
-    desk = rig.run("Why is it slow?")
+def test_a_desk_session_is_handed_off_and_forked_and_left_as_it_was(rig, api, real_claude):
+    def at_the_desk(*words):
+        env = api.settings(real_claude) | {"HOME": str(rig.home), "PATH": f"{rig.folder}/bin:/usr/bin:/bin"}
+        argv = [
+            real_claude,
+            "--permission-mode",
+            "manual",
+            "--plugin-dir",
+            PLUGIN,
+            "--strict-mcp-config",
+            "-p",
+        ]
+        options = {"cwd": rig.workspace, "stdin": subprocess.DEVNULL, "capture_output": True, "check": True}
+        return json.loads(
+            subprocess.run([*argv, *words, "--output-format", "json"], env=env, **options).stdout
+        )
+
+    def hand_off(request):
+        return bash(re.search("`(claude-mail handoff .*?)`", json.dumps(request["messages"]))[1])
+
+    write(rig.folder / "bin/claude-mail", '#!/bin/sh\necho "$@" > "$0.ran"', 0o755)
+    api.script([CAUSE, bash("true")], "Done.", hand_off, "It was sent.", "By mail.")
+    desk = at_the_desk("Why is it slow?")["session_id"]
+    cost = at_the_desk("/mailbox:handoff", "--resume", desk)["total_cost_usd"]
+    assert (rig.folder / "bin/claude-mail.ran").read_text() == f"handoff {desk}\n"
     settings = rig.settings()
-    found = sessions.find(settings, desk.session[:5].upper())
+    found = sessions.find(settings, desk[:5].upper())
     assert found == sessions.latest(settings, rig.workspace)
-    assert (found.folder, found.title, found.answer) == (rig.workspace, "Why is it slow?", desk.text)
-    assert found.cost == desk.session_cost
-    before = sessions.transcript(settings, desk.session).read_bytes()
-    job = {"fork_of": desk.session, "session": rig.job().session}
+    assert found == (desk, rig.workspace, found.time, "Why is it slow?", f"{CAUSE}\n\nDone.", cost)
+
+    before = sessions.transcript(settings, desk).read_bytes()
+    job = {"fork_of": desk, "session": rig.job().session}
     assert rig.run("Go on", **job).session == job["session"]
     assert rig.run("Once more", **job).session == job["session"]  # as after a kill
     assert all(words in str(api.requests[-1]) for words in ("Why is it slow?", "Go on", "By mail."))
-    assert sessions.transcript(settings, desk.session).read_bytes() == before
-    assert sessions.recent(settings, without={job["session"]}) == [found]
+    assert sessions.transcript(settings, desk).read_bytes() == before
+    assert sessions.recent(settings) == [found]
+
+
+def test_sessions_are_found_among_damaged_and_alike_ones(rig):
+    def store(start, folder, *lines):
+        asked = {"type": "user", "cwd": folder, "message": {"role": "user", "content": "Fix it"}}
+        text = "\n".join([json.dumps(asked, separators=(",", ":")), *lines]) if folder else ""
+        return write(
+            rig.home / f".claude/projects/-a-b/{start}{'0' * 6}-0000-4000-8000-{'0' * 12}.jsonl", text
+        )
+
+    store("a1", "/a/b", '{"type":"custom-title","customTitle":"My\\ntitle"}', '{"type":"user","role":"cut')
+    store("a2", "/a-b", '["type":"user"]')
+    store("b1", "")
+    settings = rig.settings()
+    assert sessions.latest(settings, Path("/a/b")).title == "My title"
+    assert sessions.find(settings, "a", without={sessions.find(settings, "a1").id}).title == "Fix it"
+    for start, words in (("a", "several"), ("b", "no session"), ("*", "no session"), ("", "no session")):
+        with pytest.raises(Problem, match=words):
+            sessions.find(settings, start)
 
 
 def test_an_answer_too_large_to_keep_is_said_to_be(rig):

@@ -74,7 +74,6 @@ def set_up(rig):
     write(project / "agents/tester.md", front("MARK-agent", name="tester", description="Tests"))
 
 
-@pytest.mark.xfail(reason="the policy does not open skills yet")
 def test_each_kind_of_file_reaches_the_model(rig, api, sandboxed, set_up):
     def script(request):
         base = re.search(r"Base directory for this skill: (.*?)\\n", json.dumps(request))[1]

@@ -87,7 +87,7 @@ class _Run:
         self._program = process.find(job.settings.claude_bin, job.settings)
         self._login = profile.login(job.settings)
         self._reach = Reach(job)
-        self._sandbox = sandbox.Sandbox(job, self._reach)
+        self._sandbox = sandbox.Sandbox(job, self._reach, supervisor)
         self._policy = Policy(job, supervisor, self._reach, self._sandbox)
 
     def outcome(self) -> Outcome:
@@ -96,9 +96,11 @@ class _Run:
             cure = "Install Claude Code on that machine, or set CLAUDE_BIN to its path."
             text = f"claude was not found (as {settings.claude_bin}). {cure}"
             return Outcome(Ending.LOGGED_OUT, text, session=job.session if job.resume else "")
-        talk, child = self._converse()
-        if self._policy.has_turn:
-            self._sandbox.tidy()
+        try:
+            talk, child = self._converse()
+        finally:
+            if self._policy.has_turn:
+                self._sandbox.tidy()
         if talk.changing:
             self._supervisor.after_change()
         ending, text = self._ending(talk, child)

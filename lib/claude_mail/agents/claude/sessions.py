@@ -38,7 +38,7 @@ class Session(NamedTuple):
 
 
 def recent(settings: Settings, limit: int = 10, without: Collection[str] = ()) -> list[Session]:
-    """The owner's, newest first. `without` are ids to leave out."""
+    """Those that were last used at the desk, newest first. `without` are ids to leave out."""
     return list(islice(_sessions(_files(settings, without)), limit))
 
 
@@ -97,7 +97,7 @@ def _sessions(files: list[Path]) -> Iterator[Session]:
         with suppress(OSError, ValueError), _mapped(file) as content:  # an empty file cannot be mapped
             spoken = (entry for entry in _forwards(content, b'"type":"user"') if _words(entry, "user"))
             first = next(spoken, {})
-            if os.path.isabs(folder := str(first.get("cwd"))):
+            if os.path.isabs(folder := str(first.get("cwd"))) and not _is_ours(content):
                 title = _last(content, "customTitle") or _last(content, "aiTitle") or _words(first, "user")
                 cost = _last(content, "totalCostUSD")
                 yield Session(
@@ -108,6 +108,14 @@ def _sessions(files: list[Path]) -> Iterator[Session]:
                     _answer(content),
                     cost if isinstance(cost, int | float) else 0.0,
                 )
+
+
+def _is_ours(content: mmap.mmap) -> bool:
+    """Whether its last prompt came as a mail does. Such a session may be any sender's."""
+    for entry in _backwards(content, b'"type":"user"'):
+        if (words := _words(entry, "user")) and not words.startswith("[Request interrupted"):
+            return entry.get("entrypoint") == "sdk-cli" and bool(entry.get("queueSkipSlashCommands"))
+    return False
 
 
 def _answer(content: mmap.mmap) -> str:
