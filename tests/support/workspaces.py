@@ -6,7 +6,7 @@ import subprocess
 
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
-from claude_mail.workspace.checkpoints.store import Store
+from claude_mail.workspace.checkpoints.store import Span, Store
 
 
 class Workspace:
@@ -44,7 +44,7 @@ class Workspace:
         """A shell script or a function, between two checkpoints. Returns the spans."""
         before = self.store.take()
         self.sh(work) if isinstance(work, str) else work()
-        return [(before, self.store.take())]
+        return [Span(before, self.store.take(closing=True))]
 
     def lines(self, spans):
         return list(self.store.changes(spans).lines)

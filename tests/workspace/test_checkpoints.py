@@ -13,23 +13,16 @@ from claude_mail.workspace.checkpoints.store import NoCheckpoint, prune
 from support.workspaces import Workspace, tree
 
 
-@pytest.fixture
-def work(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
-    return Workspace(tmp_path)
-
-
 def stored(work):
     git = ["git", f"--git-dir={work.store.folder}", "cat-file", "--batch-all-objects", "--batch"]
     return subprocess.run(git, capture_output=True, check=True).stdout
 
 
 def test_an_idle_run_changes_nothing(work):
-    assert work.store.changes(work.run("true")) == ((), b"")
+    assert work.store.changes(work.run("true")) == ((), b"", "")
     work.write("a")
-    assert work.store.changes(work.run("touch a")) == ((), b"")
-    assert work.store.changes([]) == ((), b"")
+    assert work.store.changes(work.run("touch a")) == ((), b"", "")
+    assert work.store.changes([]) == ((), b"", "")
 
 
 def test_the_list_and_the_diff(work):
@@ -62,8 +55,11 @@ def test_build_output_is_left_out_and_small_ignored_files_are_kept_unseen(work):
         "for f in node_modules/x/index.js a.o data/1 id.key secrets/token .env; do echo X >>$f; done"
     )
     assert work.store.changes(spans) == (
-        tuple(f"changed {name} (content not shown)" for name in (".env", "id.key", "secrets/token")),
+        tuple(
+            f"changed {name} (content not shown)" for name in (".env", "id.key", "data/1", "secrets/token")
+        ),
         b"",
+        "",
     )
     assert b"BUILT" not in stored(work)
     work.store.undo(spans)
@@ -104,8 +100,8 @@ def test_what_cannot_be_read_is_not_taken_for_deleted(work, monkeypatch):
         monkeypatch.setattr(os, "access", as_an_ordinary_user)
     work.sh("mkdir shut locked; echo a | tee file shut/a locked/a; chmod 0 shut")
     spans = work.run("chmod 0 file; chmod 755 shut; echo b >locked/a; chmod 555 locked")
-    assert list(work.store.undo(spans).left_alone) == ["file"]
-    assert work.sh("cat shut/a locked/a") == b"a\na\n"
+    work.store.undo(spans)
+    assert work.sh("chmod 755 shut; cat file shut/a locked/a") == b"a\na\na\n"
 
 
 def test_tracked_files_count_although_a_rule_matches(work):
@@ -145,10 +141,12 @@ def test_commits_are_listed_but_not_those_that_were_fetched_or_moved(work):
     )
     commits = {line.split(" ", 2)[2] for line in work.lines(spans) if line.startswith("commit")}
     assert commits == {"in a/: On a branch", "in tree/: In a worktree", "in plain/: First"}
-    assert "These commits stay in history:\n\n    commit " in work.store.undo(spans).text
+    work.store.undo(spans)
+    assert work.sh("for r in a tree c; do git -C $r log --all --format=%s; done") == b"Start\nStart\nOld\n"
+    assert not {"copy", "moved", "plain/.git"} & set(work.sh("ls -d * */.git").decode().split())
 
 
-def test_no_program_of_a_repository_runs_and_nothing_of_it_is_touched(work, tmp_path, monkeypatch):
+def test_no_program_of_a_repository_runs_and_a_checkpoint_touches_nothing_of_it(work, tmp_path, monkeypatch):
     work.write("a", "one\n")
     work.write(".gitattributes", "* filter=x diff=x\n")
     work.write(".gitignore", "*.key\n")
@@ -170,12 +168,12 @@ def test_no_program_of_a_repository_runs_and_nothing_of_it_is_touched(work, tmp_
     monkeypatch.setenv("PATH", f"{work / 'bin'}:{os.environ['PATH']}")
     monkeypatch.setenv("GIT_INDEX_FILE", str(work / ".git/index"))
     theirs = tree(work / ".git")
-    spans = [(before, work.store.take())]
+    spans = [store.Span(before, work.store.take())]
     assert any(line.endswith(": Next") for line in work.lines(spans))
+    assert tree(work / ".git") == theirs
     work.store.undo(spans)
     assert (work / "a").read_text() == "three\n"
     assert not (tmp_path / "ran").exists()
-    assert tree(work / ".git") == theirs
 
 
 def test_nothing_is_read_through_a_link(work):
@@ -250,17 +248,6 @@ def test_a_huge_change_has_a_short_list_that_still_shows_the_makefile(work):
     assert b"+all: deploy\n" in changes.diff
 
 
-def test_files_past_the_size_limit_are_named_when_they_change(work, monkeypatch):
-    monkeypatch.setattr(coverage, "MAX_FILE_BYTES", 100)
-    work.sh("for f in still edited gone shrinks; do seq 99 >$f; done; echo small >grows")
-    spans = work.run("echo x >>edited; rm gone; echo x >shrinks; seq 99 >grows; seq 99 >new")
-    named = ["changed edited", "deleted gone", "changed grows", "added new", "changed shrinks"]
-    assert [line.partition(" (too large")[0] for line in work.lines(spans)] == named
-    after = work.tree()
-    assert sorted(work.store.undo(spans).left_alone) == ["edited", "gone", "grows", "new", "shrinks"]
-    assert work.tree() == after
-
-
 def test_no_git(work, monkeypatch):
     monkeypatch.setenv("PATH", str(work.root))
     with pytest.raises(NoCheckpoint, match="git is not on PATH"):
@@ -273,15 +260,18 @@ def test_no_workspace(work):
         work.store.take()
 
 
-def test_a_full_disk_stops_checkpoints_and_undo_until_there_is_room(work, monkeypatch):
-    spans = work.run("echo x >a")
+def test_a_full_disk_stops_a_run_from_starting_but_not_its_undo(work, monkeypatch):
+    work.write("a", "old\n")
+    before = work.store.take()
+    work.sh("echo new | tee a b")
     with monkeypatch.context() as patch:
         usage = shutil.disk_usage(work.root)._replace(free=1000)
         patch.setattr(shutil, "disk_usage", lambda _: usage)
-        for attempt in (work.store.take, lambda: work.store.undo(spans)):
-            with pytest.raises(NoCheckpoint, match="disk is too full"):
-                attempt()
-    assert work.store.undo(spans).removed == ("a",)
+        spans = [store.Span(before, work.store.take(closing=True))]
+        with pytest.raises(NoCheckpoint, match="disk is too full"):
+            work.store.take()
+    assert work.store.undo(spans).removed == ("b",)
+    assert (work / "a").read_text() == "old\n"
 
 
 @pytest.mark.parametrize(("limit", "reason"), [("MAX_FILES", "over 5 files"), ("MAX_NEW_BYTES", "GB of new")])
@@ -301,7 +291,7 @@ def test_what_a_kill_leaves_does_no_harm(work, damage):
     work.write("a", "one\n", 0o600)
     before = work.store.take()
     work.sh(f"echo two >a; cd {work.store.folder}; i=index-{before}; {damage}")
-    assert work.lines([(before, work.store.take())]) == ["changed a (+1 -1)"]
+    assert work.lines([store.Span(before, work.store.take())]) == ["changed a (+1 -1)"]
 
 
 def days_pass(monkeypatch, days):

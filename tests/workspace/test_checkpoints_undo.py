@@ -6,16 +6,10 @@ import shutil
 
 import pytest
 
-from support.workspaces import Workspace, tree
+from claude_mail.workspace.checkpoints import coverage
+from support.workspaces import tree
 
 ODD_NAMES = ["-rf", "*", "[a]?", ":(top)x", "a\nb", 'q"\\', " é ", "git~1", "tab\t", "a.b"]
-
-
-@pytest.fixture
-def work(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
-    return Workspace(tmp_path)
 
 
 def round_trip(work, script):
@@ -58,17 +52,6 @@ def test_a_submodule(work):
     work.sh("git init -q; git -c protocol.file.allow=always submodule add -q $PWD/../library sub")
     spans = round_trip(work, "cd sub; echo x >file; git commit -qam Inside")
     assert work.lines(spans)[-1].endswith(" in sub/: Inside")
-
-
-def test_a_repository_that_the_run_deleted_or_made(work):
-    work.write("old/file")
-    work.commit("old")
-    before = work.tree()
-    spans = work.run("rm -rf old; git init -q new; echo x >new/file")
-    assert "deleted old/.git/ (history: undo does not cover it)" in work.lines(spans)
-    assert list(work.store.undo(spans).left_alone) == ["new/file", "old/.git/"]  # it could be a bundle
-    assert work.tree() == before | {"new": ("0o40755", None), "new/file": ("0o100644", b"x\n")}
-    assert (work / "new/.git/HEAD").exists()
 
 
 def test_content_is_byte_exact(work):
@@ -143,13 +126,14 @@ def test_files_changed_since_are_left_alone_and_named(work):
     assert work.sh("cat *") == b"old\nmine\nmine\nmine\n"
 
 
-def test_what_undo_overwrote_can_be_had_back_and_a_second_undo_does_nothing(work):
+def test_redo_takes_an_undo_back_and_a_second_undo_does_nothing(work):
     work.write("a", "old\n")
-    spans = work.run("echo typed meanwhile >a")
-    command = work.store.undo(spans).text.splitlines()[-1]
-    assert work.sh(command.replace("PATH", "a")) == b"typed meanwhile\n"
-    assert work.store.undo(spans).text.startswith("Nothing to undo")
-    assert (work / "a").read_text() == "old\n"
+    spans = work.run("echo new >a; touch b")
+    after, undone = work.tree(), work.store.undo(spans)
+    again = work.store.undo(spans)
+    assert again.text.startswith("Nothing to undo") and not again.span
+    work.store.undo([undone.span], redo=True)
+    assert work.tree() == after
 
 
 def test_changes_between_stretches_are_not_the_requests(work):
@@ -158,6 +142,7 @@ def test_changes_between_stretches_are_not_the_requests(work):
     work.run("echo other | tee theirs both")
     spans += work.run("echo 2 | tee ours both; echo 0 >back")
     assert work.lines(spans) == ["changed both (+1 -1)", "changed both (+1 -1)", "changed ours (+1 -1)"]
+    assert work.store.changes(spans, apart=True).apart.endswith("leaves that alone: both, theirs")
     assert list(work.store.undo(spans).left_alone) == ["both"]
     assert work.sh("cat ours theirs both back") == b"0\nother\nother\n0\n"
 
@@ -199,8 +184,11 @@ def edit_at_random(work, chance):
                 path.mkdir()
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_random_edits_are_undone_exactly(work, seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_random_edits_are_undone_exactly(work, seed, monkeypatch):
+    if seed % 2:  # so that files pass between the tree and the copies
+        for limit in ("MAX_FILE_BYTES", "MAX_IGNORED_BYTES", "MAX_IGNORED_FILES"):
+            monkeypatch.setattr(coverage, limit, 1)
     chance = random.Random(seed)
     work.write("../outside/-rf")
     outside = tree(work / "../outside")

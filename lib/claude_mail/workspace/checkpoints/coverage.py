@@ -8,6 +8,11 @@ from zlib import crc32
 
 MAX_FILES = 1_000_000
 MAX_NEW_BYTES = 5_000_000_000  # read by one checkpoint
+MAX_COPIED_BYTES = 10_000_000_000  # in one checkpoint. What does not fit is read-only to a run
+MAX_COPIED_FILES = 200_000
+MAX_READ_ONLY = 200  # places, each of which is a mount
+SPARE_BYTES = 50_000_000  # so that the journal can still be written
+# Past these three a file is copied, which is quicker than having git hash it.
 MAX_FILE_BYTES = 50_000_000
 MAX_IGNORED_BYTES = 1_000_000
 MAX_IGNORED_FILES = 200  # in one folder
@@ -71,7 +76,7 @@ def is_bulky(folder: str) -> bool:
 
 
 def outline(folder: str) -> str:
-    """Of a bulky folder, at a bounded cost. Changes when a name comes or goes in its topmost folders."""
+    """Of a huge folder, at a bounded cost. Changes when a name comes or goes in its topmost folders."""
     places, marks = [folder], []
     for place in islice(places, _MAX_OUTLINED):  # which grows meanwhile
         with suppress(OSError):

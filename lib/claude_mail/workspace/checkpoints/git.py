@@ -89,5 +89,19 @@ class Git:
             raise GitFailed(f"git failed: {one_line(errors.decode(errors='replace'), 300)}")
         return output
 
+    def folder_for(self, digits: int) -> str:
+        """A GIT_DIR of ours in which to read a repository whose ids have that many digits."""
+        if digits < 64:
+            return str(self.folder)
+        folder = str(self.folder / "sha256")
+        self.run("init", "--quiet", "--bare", "--template=", "--object-format=sha256", GIT_DIR=folder)
+        return folder
+
+    def sizes(self, blobs: list[str]) -> dict[str, int]:
+        """Of those that are here."""
+        asked = "".join(f"{blob}\n" for blob in blobs).encode()
+        rows = self.run("cat-file", "--buffer", "--batch-check=%(objectsize)", feed=asked).splitlines()
+        return {blob: int(row) for blob, row in zip(blobs, rows, strict=True) if row.isdigit()}
+
     def write_tree(self, index: Path) -> str:
         return self.run("write-tree", "--missing-ok", GIT_INDEX_FILE=str(index)).decode().strip()

@@ -1,45 +1,129 @@
-"""What one request did, put together from the checkpoints around each stretch of its work."""
+"""What a request did, put together from the checkpoints around each span of its work."""
 
 import os
+import stat
+from collections.abc import Sequence
 from pathlib import Path
 
+from claude_mail.text import visible
+from claude_mail.workspace.checkpoints.compare import compare
+from claude_mail.workspace.checkpoints.copies import NOT_KEPT, Copies, blob_of
 from claude_mail.workspace.checkpoints.git import Git
+from claude_mail.workspace.checkpoints.gitfolder import holder
 from claude_mail.workspace.checkpoints.repositories import Marks, Repository, enclosing
-from claude_mail.workspace.checkpoints.snapshot import BULKY, UNWATCHED, Change, Snapshot, compare, parents
+from claude_mail.workspace.checkpoints.snapshot import BULKY, UNWATCHED, Change, Entry, Snapshot, parents
+
+_MAX_NAME = 300
+# While a command runs, claude's sandbox has made such files to mount on, and these folders.
+_PLACEHOLDER = Entry(stat.S_IFREG | 0o444, blob_of(b""))
+_PLACEHOLDER_FOLDERS = ("/.claude/", "/.claude/.cc-writes/")
+
+
+def shown(path: str) -> str:
+    name = visible(path).replace("\n", "<U+000A>")
+    return name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME // 2]}…{name[-_MAX_NAME // 2 :]}"
 
 
 class History:
-    def __init__(self, git: Git, workspace: Path, spans: list[tuple[Snapshot, Snapshot]]) -> None:
+    def __init__(
+        self, git: Git, copies: Copies, workspace: Path, spans: Sequence[tuple[Snapshot, Snapshot, float]]
+    ) -> None:
+        """A span's number, if not 0, is when it ended: its second checkpoint was taken only later."""
+        self._git, self.copies, self._workspace = git, copies, workspace
         self.started = spans[0][0].time if spans else 0.0
-        # A path has more than one step only if someone else changed it between two stretches.
+        # A path has more than one step only if someone else changed it between two spans.
         self.steps: dict[str, list[Change]] = {}
+        self.git_steps: dict[str, list[Change]] = {}  # the same, in the folders of `gits`
+        self.gits = {folder for span in spans for side in span[:2] for folder in side.gits}
         self.ends: dict[Change, int] = {}  # the span with which each step ended
-        self.afters = [after for _, after in spans]
+        self.afters = [after for _, after, _ in spans]
+        self._befores = [before for before, _, _ in spans]
         self.uncovered: dict[str, str] = {}  # what happened beyond undo's reach, such as "deleted"
         self.moved: dict[str, str] = {}  # the new name of each of those that was "renamed"
         self.commits: list[tuple[str, str, str]] = []  # repository, id, subject
         self.ignored: set[str] = set()
+        self.copied: set[str] = set()  # files and folders, whose content is not shown either
         self.occupied: set[str] = set()  # folders that hold something that is left out
         self.lost_sight = False  # something that was left out may have been moved to where it is covered
-        for number, (before, after) in enumerate(spans):
-            differences = compare(git, before, after)
-            self._add_files(before, after, differences, number)
+        self._since: dict[int, dict[str, Change]] = {}
+        for number, (before, after, ended) in enumerate(spans):
+            differences = compare(git, copies, before, after)
+            own = [change for change in differences.values() if not self._is_later(change, ended)]
+            self._add_files(before, after, own, number)
             self._add_left_out(before, after, differences)
             self._add_repositories(git, workspace, before, after)
 
-    def _add_files(
-        self, before: Snapshot, after: Snapshot, differences: dict[str, Change], span: int
-    ) -> None:
+    def since(self, change: Change, now: Snapshot) -> dict[str, Change]:
+        """What differs between the end of that step and `now`, which must be the same in each call."""
+        span = self.ends[change]
+        if span not in self._since:
+            self._since[span] = compare(self._git, self.copies, self.afters[span], now)
+        return self._since[span]
+
+    def made(self, top: str, now: Snapshot) -> bool:
+        """Whether the spans made that file, or that folder and all in it, out of nothing that was there."""
+        known = self.steps | self.git_steps
+        first = known.get(top, [None])[0]
+        if not first or self.lost_sight:
+            return False
+
+        def within(path: str) -> bool:
+            return path == top or (top.endswith("/") and path.startswith(top))
+
+        olds = {step.old.blob for steps in known.values() for step in steps if step.old} - {"", blob_of(b"")}
+        own = [steps for path, steps in known.items() if within(path)]
+        if any(
+            len(steps) > 1 or steps[0].old or not steps[0].new or steps[0].new.blob in olds for steps in own
+        ):
+            return False
+        # Anything else that has come there or changed since is somebody's, and so is what cannot be seen.
+        whole = compare(self._git, self.copies, self._befores[0], now)
+        present = {
+            path: change.new for path, change in whole.items() if within(path) and change.new != _PLACEHOLDER
+        }
+        unseen = any(within(path) and verdict for path, verdict in now.left_out.items())
+        return not unseen and all(
+            path in known and known[path][0].new == new for path, new in present.items()
+        )
+
+    def apart(self) -> list[str]:
+        """The files that changed between the spans, and so not by the request."""
+        return sorted(
+            {
+                path
+                for old, new in zip(self.afters, self._befores[1:], strict=False)
+                for path, change in compare(self._git, self.copies, old, new).items()
+                if old.covers(path) and new.covers(path) and _PLACEHOLDER not in change
+                if not path.endswith("/") and not holder(path, self.gits)
+            }
+        )
+
+    def _is_later(self, change: Change, ended: float) -> bool:
+        if not (ended and change.new and change.new.blob):
+            return False
+        file = self._workspace / change.path
+        return os.path.lexists(file) and file.lstat().st_ctime > ended
+
+    def _add_files(self, before: Snapshot, after: Snapshot, changes: list[Change], span: int) -> None:
         self.ignored.update(before.ignored, after.ignored)
-        for path, change in differences.items():
-            if (change.old or before.covers(path)) and (change.new or after.covers(path)):
-                steps = self.steps.pop(path, [])
+        self.copied.update(before.copied, after.copied)
+        for change in changes:
+            path = change.path
+            if not change.old and (change.new == _PLACEHOLDER or f"/{path}".endswith(_PLACEHOLDER_FOLDERS)):
+                continue
+            if change.old and change.old.blob.startswith(NOT_KEPT):
+                if not (change.new and _is_same(before, after, self.copies, path)):
+                    self.uncovered[path] = "changed" if change.new else "deleted"
+                    self.lost_sight = True
+            elif (change.old or before.covers(path)) and (change.new or after.covers(path)):
+                known = self.git_steps if holder(path, self.gits) else self.steps
+                steps = known.pop(path, [])
                 old = steps.pop().old if steps and steps[-1].new == change.old else change.old
                 if old != change.new:
                     steps.append(Change(path, old, change.new))
                     self.ends[steps[-1]] = span
                 if steps:
-                    self.steps[path] = steps
+                    known[path] = steps
 
     def _add_left_out(self, before: Snapshot, after: Snapshot, differences: dict[str, Change]) -> None:
         self.occupied.update(folder for path in after.left_out for folder in parents(path))
@@ -83,11 +167,19 @@ class History:
                 heirs = (name for name, heir in arrivals.items() if new[name] == log or heir.has_logged(log))
                 if (name := next(heirs, None)) is not None:
                     old[name] = log  # so that its earlier commits are not taken for new ones
-                self._add_gone(f"{folder}.git/", None if name is None else f"{name}.git/")
+                if not before.version:
+                    self._add_gone(f"{folder}.git/", None if name is None else f"{name}.git/")
         for folder, log in new.items():
             if log != old.get(folder):
                 made = Repository(git, workspace, folder, top).commits(old.get(folder, ""), log, before.time)
                 self.commits += [(folder, *commit) for commit in made]
+
+
+def _is_same(before: Snapshot, after: Snapshot, copies: Copies, path: str) -> bool:
+    """It only got a copy, now that there is room."""
+    folder = next(parents(path), "")
+    was, now = (copies.listing(side.copies.get(folder)).get(path[len(folder) :]) for side in (before, after))
+    return bool(was and now and was[0] == now[0])
 
 
 def _identity(path: str, verdict: str) -> tuple[str, ...]:

@@ -9,11 +9,10 @@ from claude_mail.workspace.checkpoints.repositories import Repository, enclosing
 from claude_mail.workspace.checkpoints.snapshot import parents
 
 
-def is_rebuildable(git: Git, workspace: Path, place: Path) -> bool:
-    path = f"{place.relative_to(workspace)}{'/' * (place.is_dir() and not place.is_symlink())}"
+def is_rebuildable(git: Git, workspace: Path, path: str) -> bool:
     owners = (f for f in (path, *parents(path)) if os.path.lexists(workspace / f / ".git"))
     owner = next(owners, "")
-    if owner == path or ".git" in place.relative_to(workspace).parts:
+    if owner == path or ".git" in path.split("/"):
         return False
     repository = Repository(git, workspace, owner, enclosing(workspace))
     untracked = [p for p in (path, *parents(path)) if len(p) > len(owner) and not repository.tracks(p)]

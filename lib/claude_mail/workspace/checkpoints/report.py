@@ -4,31 +4,29 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 from claude_mail.text import count, one_line, visible
+from claude_mail.workspace.checkpoints import gitlines, seed
+from claude_mail.workspace.checkpoints.copies import blob_of
 from claude_mail.workspace.checkpoints.git import Git, joined, split
-from claude_mail.workspace.checkpoints.history import History
+from claude_mail.workspace.checkpoints.history import History, shown
 from claude_mail.workspace.checkpoints.snapshot import Change, Entry, parents
 
 MAX_LISTED = 40
 MAX_DIFF_BYTES = 1_000_000
-_MAX_NAME = 300
 _MAX_COMPARED = 1000  # files
 _MAX_COMPARED_BYTES = 20_000_000
 _MAX_NAMED_IN_DIFF = 5000
+_MAX_NAMED_IN_DATA = 10
 
 
 class Changes(NamedTuple):
     lines: tuple[str, ...]  # one for each file and commit; none if nothing changed
     diff: bytes
-
-
-def shown(path: str) -> str:
-    name = visible(path).replace("\n", "<U+000A>")
-    return name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME // 2]}…{name[-_MAX_NAME // 2 :]}"
+    apart: str = ""  # a note that names what changed between the spans
 
 
 def shortened(lines: Sequence[str], noun: str) -> list[str]:
@@ -36,20 +34,24 @@ def shortened(lines: Sequence[str], noun: str) -> list[str]:
     return [*lines[:MAX_LISTED], *([f"and {count(rest, f'more {noun}')}"] if rest > 0 else [])]
 
 
-def commit_lines(history: History) -> list[str]:
+def commit_lines(commits: Iterable[tuple[str, str, str]]) -> list[str]:
     lines = [
         f"commit {name}{f' in {shown(folder)}' if folder else ''}: {visible(one_line(subject, 120))}"
-        for folder, name, subject in history.commits
+        for folder, name, subject in commits
     ]
     return shortened(lines, "commit")
 
 
 def describe(git: Git, history: History) -> Changes:
-    changes = _worth_listing(history)
+    changes, crowds = _worth_listing(history)
     secret = {change.path for change in changes if _is_secret(change.path, history)}
     blobs = {side.blob for c in changes if c.path in secret for side in (c.old, c.new) if side}
-    secret |= {c.path for c in changes if not c.old and c.new and c.new.blob in blobs}  # moved or copied
-    compared = _affordable(git, [c for c in changes if c.path not in secret and not c.path.endswith("/")])
+    blobs |= {side.blob for crowd in crowds.values() for c in crowd for side in (c.old, c.new) if side}
+    blobs.discard(blob_of(b""))
+    secret |= {c.path for c in changes if c.new and c.new.blob in blobs}  # moved or copied
+    open_files = [c for c in changes if c.path not in secret and not c.path.endswith("/")][:_MAX_COMPARED]
+    seed.supply(git, history.copies, _blobs(open_files))
+    compared = _affordable(git, open_files)
 
     patch, counts, origins = _compare(git, compared)
     renamed = set(origins.values())
@@ -57,8 +59,11 @@ def describe(git: Git, history: History) -> Changes:
     for change in changes[: _MAX_NAMED_IN_DIFF + len(renamed)]:
         path = change.path
         if change.new or path not in renamed:
-            notes = ["content not shown" if path in secret else counts.get(change, ""), _mode_note(change)]
-            title = f"{_verb(change)} {shown(path)}"
+            notes = [
+                "content not shown" if path in secret and path[-1] != "/" else counts.get(change, ""),
+                _mode_note(change),
+            ]
+            title = f"{change.verb} {shown(path)}"
             if path in origins and not change.old:
                 title = f"renamed {shown(origins[path])} -> {shown(path)}"
             lines.append(f"{title} ({', '.join(filter(None, notes))})" if any(notes) else title)
@@ -73,14 +78,47 @@ def describe(git: Git, history: History) -> Changes:
         target = f" -> {shown(history.moved[path])}" if verb == "renamed" else ""
         kind = "history" if path.endswith(".git/") else "too large or unreadable"
         uncovered.append(f"{verb} {shown(path)}{target} ({kind}: undo does not cover it)")
-    return Changes((*listed, *shortened(uncovered, "such file"), *commit_lines(history)), patch)
+    others = (
+        *shortened([_crowd_line(*item) for item in sorted(crowds.items())], "such folder"),
+        *shortened(uncovered, "such file"),
+        *shortened(gitlines.changed(history), "such change"),
+        *commit_lines(history.commits),
+    )
+    return Changes((*listed, *others), patch)
 
 
-def _worth_listing(history: History) -> list[Change]:
-    """Edits first, and the top of the tree first: a thousand new files must not bury the Makefile."""
-    implied = history.occupied | {folder for path in history.steps for folder in parents(path)}
+def apart_note(history: History) -> str:
+    if not (paths := history.apart()):
+        return ""
+    names = ", ".join(shortened([shown(path) for path in paths], "file"))
+    return f"Changed meanwhile, but not by this run, so undo leaves that alone: {names}"
+
+
+def _crowd_line(folder: str, changes: list[Change]) -> str:
+    verbs = Counter(change.verb for change in changes if not change.path.endswith("/"))
+    verb = next((change.verb for change in changes if change.path == folder), "changed")
+    counts = ", ".join(f"{count(number, 'file')} {name}" for name, number in sorted(verbs.items()))
+    return f"{verb} {shown(folder)} ({counts})"
+
+
+def _worth_listing(history: History) -> tuple[list[Change], dict[str, list[Change]]]:
+    """Edits first, and the top of the tree first: a thousand new files must not bury the Makefile.
+
+    Apart from those, each folder of ignored data in which much changed.
+    """
+    data: dict[str, list[Change]] = {}
+    for path, steps in history.steps.items():
+        if root := next((folder for folder in (path, *parents(path)) if folder in history.copied), ""):
+            data.setdefault(root, []).extend(steps)
+    data = {root: changes for root, changes in data.items() if len(changes) > _MAX_NAMED_IN_DATA}
+    gathered = {change.path for changes in data.values() for change in changes}
+    implied = history.occupied | {f for path in (*history.steps, *history.git_steps) for f in parents(path)}
     changes = [
-        c for steps in history.steps.values() for c in steps if c.path not in implied or (c.old and c.new)
+        c
+        for path, steps in history.steps.items()
+        if path not in gathered
+        for c in steps
+        if path not in implied or (c.old and c.new)
     ]
     crowds = Counter(os.path.dirname(change.path) for change in changes)
 
@@ -88,7 +126,7 @@ def _worth_listing(history: History) -> list[Change]:
         crowded = crowds[os.path.dirname(change.path)] > MAX_LISTED
         return crowded, not (change.old and change.new), change.path.count("/"), change.path
 
-    return sorted(changes, key=rank)
+    return sorted(changes, key=rank), data
 
 
 def _is_secret(path: str, history: History) -> bool:
@@ -97,15 +135,20 @@ def _is_secret(path: str, history: History) -> bool:
     is_env = f"{name}.".startswith(".env.") and not name.endswith(
         (".example", ".sample", ".template", ".dist")
     )
-    return is_env or path in history.ignored
+    return (
+        is_env
+        or name == ".git"
+        or path in history.ignored
+        or not history.copied.isdisjoint((path, *parents(path)))
+    )
+
+
+def _blobs(changes: list[Change]) -> list[str]:
+    return [side.blob for change in changes for side in (change.old, change.new) if side]
 
 
 def _affordable(git: Git, changes: list[Change]) -> list[Change]:
-    changes = changes[:_MAX_COMPARED]
-    blobs = [side.blob for change in changes for side in (change.old, change.new) if side]
-    asked = "".join(f"{blob}\n" for blob in blobs).encode()
-    rows = git.run("cat-file", "--batch-check=%(objectsize)", feed=asked).splitlines()
-    sizes = {blob: int(row) for blob, row in zip(blobs, rows, strict=True) if row.isdigit()}
+    sizes = git.sizes(_blobs(changes))
     costs = [
         sum(sizes.get(side.blob, _MAX_COMPARED_BYTES + 1) for side in (change.old, change.new) if side)
         for change in changes
@@ -147,10 +190,6 @@ def _tree(git: Git, entries: dict[str, Entry | None]) -> str:
     rows = joined(f"{entry.mode:o} {entry.blob}\t{path}" for path, entry in entries.items() if entry)
     git.run("update-index", "-z", "--index-info", feed=rows, GIT_INDEX_FILE=str(index))
     return git.write_tree(index)
-
-
-def _verb(change: Change) -> str:
-    return "added" if not change.old else "changed" if change.new else "deleted"
 
 
 def _mode_note(change: Change) -> str:

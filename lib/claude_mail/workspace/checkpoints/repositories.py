@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail.workspace.checkpoints.git import Git, GitFailed, joined, split
+from claude_mail.workspace.checkpoints.gitfolder import ID
 
 _MOST_READ = 1 << 20
 _MOST_REFS = 1 << 26  # bytes
-_ID = re.compile("[0-9a-f]{40,64}")
 _MADE = re.compile(
     rb"\w+ (\w+) [^\t]* (\d{1,12}) [-+]\d+\t"
     rb"(?:commit|cherry-pick|revert|am|rebase[^:(]*\((?:pick|reword|squash|fixup|continue)\)"
@@ -63,6 +63,11 @@ class Repository:
         self._above = "" if folder or top == workspace else f"{workspace.relative_to(top)}/"
         self._own = _git_folder(self._root, str(top))
 
+    @property
+    def shared_folder(self) -> str:
+        """The one with its objects and branches, which a linked worktree shares. Empty if there is none."""
+        return os.path.dirname(self._file("HEAD", shared=True))
+
     def marks(self) -> Marks:
         above = (f"{self._root}/{part}/.gitignore" for part in Path(self._above).parents)
         rules = " ".join(_stamp_of(file) for file in (self._file("info/exclude", shared=True), *above))
@@ -89,7 +94,7 @@ class Repository:
 
     def commits(self, after: str, until: str, since: float) -> list[tuple[str, str]]:
         """Ids and subjects, between two `Marks.log`. The reflog tells making a commit from fetching one."""
-        if _ID.fullmatch(until):
+        if ID.fullmatch(until):
             return self._ancestors(after, until, since)
         lines = _read(self._file("logs/HEAD")).splitlines()
         place = {os.fsdecode(line): number + 1 for number, line in enumerate(lines)}
@@ -110,11 +115,11 @@ class Repository:
                     b" %s\n" % ref
                 )
                 head = earlier.rpartition(b"\n")[2] if found else b""
-        return head.decode() if _ID.fullmatch(os.fsdecode(head)) else ""
+        return head.decode() if ID.fullmatch(os.fsdecode(head)) else ""
 
     def _ancestors(self, after: str, until: str, since: float) -> list[tuple[str, str]]:
         """With no reflog, those that were gained and are dated in the run."""
-        known = [f"^{after}"] if _ID.fullmatch(after) else []
+        known = [f"^{after}"] if ID.fullmatch(after) else []
         command = ("log", "--reverse", "--ignore-missing", "-z", "--format=%H %s", f"--max-age={int(since)}")
         if objects := os.path.dirname(self._file("objects/info", shared=True)):
             with suppress(GitFailed):

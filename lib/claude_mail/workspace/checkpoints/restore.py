@@ -3,7 +3,6 @@ by renaming a new one over it, so neither kind of link can carry a write out of 
 
 import errno
 import os
-import shlex
 import stat
 import subprocess
 from collections.abc import Iterator
@@ -12,10 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail.text import count
+from claude_mail.workspace.checkpoints import gitlines, seed
+from claude_mail.workspace.checkpoints.branches import Branches
+from claude_mail.workspace.checkpoints.copies import LITERAL, READING, clone, not_kept, stamp_of
 from claude_mail.workspace.checkpoints.git import Git
-from claude_mail.workspace.checkpoints.history import History
-from claude_mail.workspace.checkpoints.report import commit_lines, shortened, shown
-from claude_mail.workspace.checkpoints.snapshot import Change, Entry, Snapshot, compare
+from claude_mail.workspace.checkpoints.history import History, shown
+from claude_mail.workspace.checkpoints.report import commit_lines, shortened
+from claude_mail.workspace.checkpoints.snapshot import Change, Entry, Snapshot, Span
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _CLOCK_SLACK = 0.01  # seconds: files are stamped from a coarser clock
@@ -23,28 +25,50 @@ _IN_THE_WAY = (errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.EISDIR, errno.ENO
 
 
 class Undone(NamedTuple):
-    """Names are as `report.shown` spells them."""
+    """Names are as `history.shown` spells them."""
 
     text: str
     restored: tuple[str, ...]
     removed: tuple[str, ...]
     left_alone: dict[str, str]  # with the reason
-    checkpoint: str  # taken just before
+    in_git: tuple[str, ...] = ()  # what was put back in repositories' own folders
+    span: Span | None = None  # of the undo itself, if it changed anything: to undo that is to redo
 
 
 class Undo:
     def __init__(self, git: Git, workspace: Path, history: History, now: Snapshot) -> None:
         self._git, self._workspace, self._history, self._now = git, workspace, history, now
+        self._copies = history.copies
         self._done: list[Change] = []
         self._left = dict.fromkeys(history.uncovered, "no checkpoint covers it")
         self._left |= {
             old: f"it is now {shown(new)}: move it back yourself" for old, new in history.moved.items()
         }
 
-    def carry_out(self, checkpoint: str) -> Undone:
-        due = sorted(self._losing_nothing(list(self._due())))
+    def carry_out(self, redo: bool) -> Undone:
+        history = self._history
+        if redo:
+            history.commits.clear()  # an undo makes none, though it may bring back a log of old ones
+        due = list(self._losing_nothing(list(self._due(history.steps, self._left))))
+        self._put_back(due)
+        files, self._done = self._done, []
+
+        branches = Branches(
+            self._git, self._workspace, history, self._now, [*self._due(history.git_steps, {})]
+        )
+        self._put_back(branches.objects())
+        self._put_back(list(branches.rest(files_left=bool(self._left))))
+        in_git = gitlines.put_back(history, self._done)
+        if in_git:  # a new folder may have held nothing else
+            self._put_back([change for change in due if change.path.endswith("/") and not change.old])
+        staying = [c for c in history.commits if c[1] in branches.staying or not history.git_steps]
+        return self._report(files, in_git, branches.left, commit_lines(staying), redo)
+
+    def _put_back(self, due: list[Change]) -> None:
+        due.sort(key=lambda change: change.path)
         folders = [change for change in due if change.path.endswith("/")]
         files = [change for change in due if not change.path.endswith("/")]
+        seed.supply(self._git, self._copies, (change.old.blob for change in files if change.old))
         with self._git.start("cat-file", "--batch") as reader:
             # In this order, since a file may have given way to a folder, or a folder to a file.
             for change in folders:
@@ -58,23 +82,29 @@ class Undo:
                 self._write(change, reader)
             for change in reversed(folders):
                 self._set_mode(change, 0)
-        return self._report(checkpoint)
 
-    def _due(self) -> Iterator[Change]:
-        since = [compare(self._git, after, self._now) for after in self._history.afters]
-        for path, steps in self._history.steps.items():
+    def _due(self, known: dict[str, list[Change]], left: dict[str, str]) -> Iterator[Change]:
+        for path, steps in known.items():
             change = steps[-1]
-            current = since[self._history.ends[change]].get(path, change).new
+            current = self._history.since(change, self._now).get(path, change).new
             if not current and not self._now.covers(path):
-                self._left[path] = "it has changed since, and no checkpoint covers it now"
+                left[path] = "it has changed since, and no checkpoint covers it now"
             elif current == change.old or path in self._history.uncovered:
                 continue
-            elif current != change.new:
-                self._left[path] = "it has changed since"
+            elif current != change.new and not self._only_got_a_copy(change):
+                left[path] = "it has changed since"
             else:
                 if len(steps) > 1:
-                    self._left[path] = "only the last change was put back: someone else's came before it"
+                    left[path] = "only the last change was put back: someone else's came before it"
                 yield change
+
+    def _only_got_a_copy(self, change: Change) -> bool:
+        """There was no room for what the run wrote, and there is now."""
+        with suppress(OSError):
+            return change.new is not None and change.new.blob == not_kept(
+                stamp_of(os.lstat(self._workspace / change.path))
+            )
+        return False
 
     def _losing_nothing(self, due: list[Change]) -> Iterator[Change]:
         """Without those that would take away what the run moved, packed or copied, if that cannot go back."""
@@ -100,7 +130,8 @@ class Undo:
 
     def _remove(self, change: Change) -> None:
         with self._trying(change), self._parent(change.path, create=False) as (parent, name):
-            (os.rmdir if change.path.endswith("/") else os.unlink)(name, dir_fd=parent)
+            with suppress(FileNotFoundError):  # a ref that is packed
+                (os.rmdir if change.path.endswith("/") else os.unlink)(name, dir_fd=parent)
             self._done.append(change)
 
     def _set_mode(self, change: Change, extra: int) -> None:
@@ -126,7 +157,7 @@ class Undo:
                 raise FileExistsError(errno.EEXIST, "")
             draft = f".claude-mail-{os.urandom(8).hex()}"
             try:
-                _create(draft, parent, change.old, _content(reader, change.old.blob))
+                self._create(draft, parent, change.old, reader)
                 os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
             finally:
                 with suppress(FileNotFoundError):
@@ -140,6 +171,8 @@ class Undo:
         except OSError as error:
             if error.errno == errno.ENOTEMPTY and not change.old:
                 return  # a new folder stays for as long as it holds anything
+            if error.errno == errno.ENOENT and not change.old:
+                return
             in_the_way = error.errno in _IN_THE_WAY
             self._left[change.path] = "something else is in its place" if in_the_way else str(error.strerror)
 
@@ -158,29 +191,50 @@ class Undo:
         finally:
             os.close(parent)
 
-    def _report(self, checkpoint: str) -> Undone:
-        files = [change for change in self._done if not change.path.endswith("/")]
+    def _create(self, name: str, parent: int, entry: Entry, reader: subprocess.Popen[bytes]) -> None:
+        place = self._copies.places.get(entry.blob, "")
+        if place == entry.blob:
+            with open(self._copies.folder / place, "rb") as file:
+                clone(file.fileno(), name, parent)
+            with open(os.open(name, READING, dir_fd=parent), "rb") as file:
+                os.fchmod(file.fileno(), stat.S_IMODE(entry.mode))
+            return
+        is_copy = place or entry.blob.startswith(LITERAL)
+        content = self._copies.content(entry.blob) if is_copy else _content(reader, entry.blob)
+        if stat.S_ISLNK(entry.mode):
+            os.symlink(content, name, dir_fd=parent)
+            return
+        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as target:
+            target.write(content)
+            target.flush()
+            os.fchmod(target.fileno(), stat.S_IMODE(entry.mode))
+
+    def _report(
+        self, done: list[Change], in_git: list[str], refs_left: dict[str, str], commits: list[str], redo: bool
+    ) -> Undone:
+        files = [change for change in done if not change.path.endswith("/")]
         noun = "file" if files else "folder"
-        restored = tuple(shown(change.path) for change in files or self._done if change.old)
-        removed = tuple(shown(change.path) for change in files or self._done if not change.old)
-        left = {shown(path): reason for path, reason in sorted(self._left.items())}
+        restored = tuple(shown(change.path) for change in files or done if change.old)
+        removed = tuple(shown(change.path) for change in files or done if not change.old)
+        left = {shown(path): reason for path, reason in sorted(self._left.items())} | refs_left
+        adder = "undo had put back" if redo else "the run had added"
         lists = {
             f"Restored {count(len(restored), noun)}:": shortened(restored, noun),
-            f"Removed {count(len(removed), noun)} that the run had added:": shortened(removed, noun),
+            f"Removed {count(len(removed), noun)} that {adder}:": shortened(removed, noun),
+            "In git:": shortened(in_git, "change"),
             "Left alone:": shortened([f"{name} ({reason})" for name, reason in left.items()], "file"),
-            "These commits stay in history:": commit_lines(self._history),
+            "These commits stay in history:": commits,
         }
         # Indented, so that a mail's Markdown leaves the names as they are.
         parts = ["\n    ".join((f"{title}\n", *rows)) for title, rows in lists.items() if rows]
-        if not self._done:
-            parts.insert(
-                0, "Nothing was put back." if left else "Nothing to undo: the files are as they were."
+        if not (done or in_git):
+            nothing = f"Nothing to {'redo' if redo else 'undo'}: the files are as they were."
+            parts.insert(0, "Nothing was put back." if left else nothing)
+        elif not redo:
+            parts.append(
+                '"redo" takes this undo back. Outside the workspace, approved actions have happened.'
             )
-        parts.append("Undo changes files only: commits stay in history, and approved actions have happened.")
-        if any(change.new for change in files):
-            command = f"git --git-dir={shlex.quote(str(self._git.folder))} show {self._now.tree[:12]}:PATH"
-            parts.append(f"To get back a file as it was just before this undo:\n\n    {command}")
-        return Undone("\n\n".join(parts), restored, removed, left, checkpoint)
+        return Undone("\n\n".join(parts), restored, removed, left, tuple(in_git))
 
 
 def _content(reader: subprocess.Popen[bytes], blob: str) -> bytes:
@@ -190,13 +244,3 @@ def _content(reader: subprocess.Popen[bytes], blob: str) -> bytes:
     if len(header) == 3 and len(data := reader.stdout.read(int(header[2]) + 1)) > int(header[2]):
         return data[:-1]
     raise OSError(errno.EIO, "the checkpoint's copy is damaged")
-
-
-def _create(name: str, parent: int, entry: Entry, content: bytes) -> None:
-    if stat.S_ISLNK(entry.mode):
-        os.symlink(content, name, dir_fd=parent)
-        return
-    with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fchmod(file.fileno(), stat.S_IMODE(entry.mode))

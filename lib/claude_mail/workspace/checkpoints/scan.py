@@ -2,7 +2,8 @@
 
 Git compares the whole workspace with one index of ours, and only what it reports is looked at here.
 (`git add` would stop at each nested repository.) What was covered once stays covered while it exists, so
-a new ignore rule never looks like a deletion. No link is followed.
+a new ignore rule never looks like a deletion. What git cannot hold, or only slowly, is handed to `copying`.
+No link is followed.
 """
 
 import os
@@ -16,20 +17,29 @@ from pathlib import Path
 from zlib import crc32
 
 from claude_mail.workspace.checkpoints import coverage
+from claude_mail.workspace.checkpoints.copies import Copies
+from claude_mail.workspace.checkpoints.copying import Copying
 from claude_mail.workspace.checkpoints.git import Git, NoCheckpoint, joined, split
 from claude_mail.workspace.checkpoints.repositories import Marks, Repository, enclosing, stamp, users_rules
+from claude_mail.workspace.checkpoints.seed import Seed
 from claude_mail.workspace.checkpoints.snapshot import BULKY, HIDDEN, UNWATCHED, Snapshot, mode_of, parents
 
 _RECENT_SECONDS = 2
 _BLOCK = 4096
+_CROWDED_OUT = "no room"  # a verdict that the next checkpoint does not take over
 # Then only the entries that changed are written again, and git keeps the rest in one file beside them.
 _SPLIT_INDEX = ("-c", "core.splitIndex=true", "-c", "splitIndex.sharedIndexExpire=now")
-_SPARE_BYTES = 50_000_000  # so that the journal can still be written
 
 
 class Scan:
-    def __init__(self, git: Git, workspace: Path, last: Snapshot, index: Path) -> None:
-        """`index` agrees with `last`, and is brought up to date."""
+    def __init__(
+        self, git: Git, copies: Copies, workspace: Path, last: Snapshot, index: Path, closing: bool
+    ) -> None:
+        """`index` agrees with `last`, and is brought up to date.
+
+        A `closing` checkpoint is not refused for its size, or a run could shake off its undo by writing much.
+        """
+        self._copies, self._closing = copies, closing
         self._git, self._workspace, self._last, self._index = git, workspace, last, index
         self._base = f"{workspace}/"
         self._top = enclosing(workspace)
@@ -46,13 +56,18 @@ class Scan:
         self._read: dict[str, int] = {}  # files for git to read, with their modes
         self._bytes = 0
         self._dropped: set[str] = set()
+        self._copying = Copying(copies, self._base, last, self._is_private)
+        self._verdicts = {**last.left_out, **last.copied}
 
     def take(self) -> Snapshot:
+        self._rules = users_rules(self._git)
+        if not self._last.time and not self._last.private:
+            self._seed()
         with ThreadPoolExecutor() as pool:
             differing = pool.submit(self._indexed, "diff-files", "--name-only", "-z")
             others = pool.submit(self._indexed, "ls-files", "--others", "--directory", "-z")
-            self._rules = users_rules(self._git)
             self._revisit_folders()
+            self._copy_gits()
             changed = set(differing.result())
             unnoticed = self._unnoticed(changed)
             changed |= unnoticed
@@ -61,8 +76,10 @@ class Scan:
         wave = list(unknown)
         while wave:
             wave = self._explore(wave)
+        self._make_room()
         tree = self._store(forget=self._dropped | unnoticed)
-        usual, modes = self._modes()
+        usual, modes = self._modes(self._read)
+        copied = self._copy_the_rest()
         return Snapshot(
             time=self._started,
             tree=tree,
@@ -78,7 +95,59 @@ class Scan:
             repositories={folder: list(marks) for folder, marks in self._marks.items()},
             recent=self._recent,
             private=self._last.private,
+            version=1,
+            scanned=self._started,
+            copied=copied,
+            copies=self._copying.listed,
+            gits=sorted(self._copying.gits),
+            unkept=sorted(self._copying.unkept | {path for path, why in self._left_out.items() if why}),
         )
+
+    def _seed(self) -> None:
+        """Carry on as if there had been a checkpoint of what git has hashed already."""
+        self._revisit_folders()
+        if not os.path.lexists(f"{self._base}.git"):
+            for child in self._children(""):
+                if child.endswith("/") and os.path.isdir(f"{self._base}{child}.git"):
+                    self._add_folder(child, os.lstat(self._base + child))
+        self._copy_gits()
+        seed = Seed(self._git, self._copies, self._base)
+        for folder in self._repositories:
+            seed.add(folder, self._copying.listed, self._folders)
+        if seed.files:
+            seed.write(self._index)
+            for path, facts in seed.files.items():
+                self._note_if_recent(path, facts)
+            usual, modes = self._modes({path: facts.st_mode for path, facts in seed.files.items()})
+            marks = {folder: list(marks) for folder, marks in self._marks.items()}
+            self._files = len(seed.files)
+            self._last = self._last._replace(
+                time=self._started,
+                files=self._files,
+                usual_mode=usual,
+                modes=modes,
+                folders=dict(self._folders),
+                repositories=marks,
+            )
+
+    def _copy_gits(self) -> None:
+        """One outside the workspace stays covered even if the run cuts the workspace off from it."""
+        roots = {f"{folder}.git/" for folder in self._repositories if not self._is_private(f"{folder}.git")}
+        roots.update(root for root in self._last.gits if root.startswith("../"))
+        if shared := self._repositories[""].shared_folder:
+            outside = f"{os.path.relpath(shared, self._workspace)}/"
+            roots.update([outside] if outside.startswith("../") else [])
+        self._copying.keep((root for root in roots if roots.isdisjoint(parents(root))), are_gits=True)
+
+    def _copy_the_rest(self) -> dict[str, str]:
+        self._copy_gits()
+        copied = {path: verdict for path, verdict in self._left_out.items() if verdict}
+        pointers = (f"{folder}.git" for folder in self._repositories)
+        pointers = (path for path in pointers if os.path.lexists(self._base + path))
+        self._copying.keep([*copied, *(p for p in pointers if not stat.S_ISDIR(os.lstat(self._base + p)[0]))])
+        self._left_out = dict.fromkeys(self._left_out.keys() - copied.keys(), UNWATCHED)
+        self._left_out |= self._copying.left_out
+        return copied
 
     def _revisit_folders(self) -> None:
         """Git reports neither a folder's mode nor a `.git` that has appeared in it."""
@@ -117,7 +186,7 @@ class Scan:
     def _apply_new_rules(self, touched: set[str]) -> None:
         """A covered file that is now ignored stays covered, but its content is no longer shown."""
         places = {path.removesuffix(".gitignore") for path in touched if f"/{path}".endswith("/.gitignore")}
-        places = {place for place in places if f"{place}.gitignore" not in self._last.left_out}
+        places = {place for place in places if f"{place}.gitignore" not in self._verdicts}
         for folder, marks in self._marks.items():
             if marks.rules != self._last.repositories.get(folder, [""])[0]:
                 places.add(folder)
@@ -135,7 +204,7 @@ class Scan:
         self._check_count(len(wave))
         for path in wave:
             name = path.rstrip("/")
-            verdict = self._last.left_out.get(path)
+            verdict = self._verdicts.get(path)
             if verdict and path.endswith("/"):
                 verdict = BULKY  # its outline is drawn again at the end
             if self._is_private(name):
@@ -222,7 +291,9 @@ class Scan:
         repository = self._repositories[folder] = Repository(self._git, self._workspace, folder, self._top)
         marks = repository.marks()
         marks = self._marks[folder] = marks._replace(rules=f"{crc32(self._rules)} {marks.rules}")
-        if [marks.rules, marks.tracked] != self._last.repositories.get(folder, [])[:2]:
+        if [marks.rules, marks.tracked] != self._last.repositories.get(folder, [])[
+            :2
+        ] or not self._last.version:
             self._stale.add(folder)
 
     def _add_file(self, path: str, facts: os.stat_result) -> None:
@@ -257,21 +328,31 @@ class Scan:
         return found
 
     def _check_count(self, more: int) -> None:
-        if self._files + more > coverage.MAX_FILES:
+        if self._files + more > coverage.MAX_FILES and not self._closing:
             raise NoCheckpoint(
                 f"the workspace has over {coverage.MAX_FILES:,} files: "
                 "list some folders in a .gitignore, or choose a smaller WORKSPACE"
             )
 
-    def _store(self, forget: set[str]) -> str:
+    def _make_room(self) -> None:
+        needed = self._bytes + _BLOCK * len(self._read) + coverage.SPARE_BYTES
         if self._bytes > coverage.MAX_NEW_BYTES:
-            raise NoCheckpoint(
+            reason = (
                 f"the workspace has over {coverage.MAX_NEW_BYTES / 1e9:g} GB of new files: "
                 "list some folders in a .gitignore, or choose a smaller WORKSPACE"
             )
-        needed = self._bytes + _BLOCK * len(self._read) + _SPARE_BYTES
-        if needed > shutil.disk_usage(self._git.folder).free:
-            raise NoCheckpoint(f"the disk is too full: free {needed / 1e6:,.0f} MB where STATE_DIR is")
+        elif needed > shutil.disk_usage(self._git.folder).free:
+            reason = f"the disk is too full: free {needed / 1e6:,.0f} MB where STATE_DIR is"
+        else:
+            return
+        if not self._closing:
+            raise NoCheckpoint(reason)
+        self._left_out.update(dict.fromkeys(self._read, _CROWDED_OUT))
+        self._dropped.update(self._read)
+        self._files -= len(self._read)
+        self._read, self._recent = {}, {p: s for p, s in self._recent.items() if p not in self._read}
+
+    def _store(self, forget: set[str]) -> str:
         # Each call rewrites the index, so plain deletions go along with the reading.
         missing = {path for path in forget if self._is_missing(path)}
         if forced := forget - missing:
@@ -292,12 +373,12 @@ class Scan:
             (not parent or parent in self._folders) and not self._look(path) and parent not in self._left_out
         )
 
-    def _modes(self) -> tuple[int, dict[str, int]]:
-        plain = {path: stat.S_IMODE(mode) for path, mode in self._read.items() if stat.S_ISREG(mode)}
+    def _modes(self, read: dict[str, int]) -> tuple[int, dict[str, int]]:
+        plain = {path: stat.S_IMODE(mode) for path, mode in read.items() if stat.S_ISREG(mode)}
         usual = self._last.usual_mode
         if plain and not self._last.time:  # fixed by the first checkpoint, so that any two compare
             usual = Counter(mode & 0o666 for mode in plain.values()).most_common(1)[0][0]
-        gone = self._dropped | self._read.keys()
+        gone = self._dropped | read.keys()
         modes = {path: mode for path, mode in self._last.modes.items() if path not in gone}
         return usual, modes | {
             path: mode for path, mode in plain.items() if mode != mode_of(usual, mode & 0o100)

@@ -1,23 +1,26 @@
-"""One checkpoint: a git tree, and beside it all that a tree cannot say. Also what differs between two.
+"""One checkpoint: a git tree, and beside it all that a tree cannot say.
 
-Paths are relative to the workspace, and a folder's ends in a slash.
+Paths are relative to the workspace, and a folder's ends in a slash. Only a repository that the workspace
+belongs to can lie outside it, behind `../`.
 """
 
 import json
-import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail.config import atomic
-from claude_mail.workspace.checkpoints.git import Git, NoCheckpoint, split
+from claude_mail.workspace.checkpoints.copies import Listed
+from claude_mail.workspace.checkpoints.git import NoCheckpoint
 
 UNWATCHED = ""  # in `left_out`: build output, or ours. Nothing is said when it changes
-BULKY = "bulky"  # in `left_out`: one of a crowd of ignored files, which is named only if it goes
+BULKY = "bulky"  # in `left_out` and `copied`: a folder, or one of a crowd of ignored files
 HIDDEN = ".*"  # ends a path in `private`: every hidden name in that folder
 
 
 class Snapshot(NamedTuple):
+    """Stored as a list, so a new field goes last and has a default."""
+
     time: float
     tree: str
     files: int
@@ -25,17 +28,34 @@ class Snapshot(NamedTuple):
     modes: dict[str, int]  # of each file that differs from `mode_of`: git keeps one bit only
     folders: dict[str, int]  # with their modes, parents first
     ignored: list[str]  # files that are kept but never shown
-    left_out: dict[str, str]  # what exists and is not kept: UNWATCHED, BULKY, a stamp or an outline
+    left_out: dict[str, str]  # what exists and is not looked into: UNWATCHED, BULKY, a stamp or an outline
     repositories: dict[str, list[str]]  # a `repositories.Marks` for each
     recent: dict[str, str]  # stamps of files so new that git's whole seconds could hide another change
     private: list[str]
+    version: int = 0  # the first had no copies
+    scanned: float = 0.0  # later than `time` if a later look found nothing changed
+    copied: Mapping[str, str] = {}  # what is in the copies and not in the tree: BULKY or a stamp
+    copies: Mapping[str, Listed] = {}
+    gits: Sequence[str] = ()  # the folders among the copies that are a repository's own
+    unkept: Sequence[str] = ()  # what cannot be rebuilt, and has no copy all the same
 
     def covers(self, path: str) -> bool:
-        """If not, a path that is missing from the tree may have existed all the same."""
+        """If not, a path that is missing here may have existed all the same."""
+        if not self.version and (path.startswith("../") or ".git" in path.split("/")):
+            return False
         return path not in self.left_out and not any(folder in self.left_out for folder in parents(path))
 
     def save(self, file: Path) -> None:
         atomic.write(file, json.dumps(self).encode())
+
+
+class Span(NamedTuple):
+    """A stretch in which a request's calls, or processes that they left, were alive."""
+
+    before: str
+    after: str = ""  # empty while it lasts, or if the closing checkpoint failed
+    ended: float = 0.0  # when that failed
+    folder: str = ""  # the workspace that it is of
 
 
 class Entry(NamedTuple):
@@ -48,10 +68,15 @@ class Change(NamedTuple):
     old: Entry | None
     new: Entry | None
 
+    @property
+    def verb(self) -> str:
+        return "added" if not self.old else "changed" if self.new else "deleted"
+
 
 def load(file: Path) -> Snapshot:
     try:
-        return Snapshot(*json.loads(file.read_bytes()))
+        found = Snapshot(*json.loads(file.read_bytes()))
+        return found._replace(copies={folder: Listed(*row) for folder, row in found.copies.items()})
     except (FileNotFoundError, ValueError, TypeError):
         raise NoCheckpoint("the checkpoints of that run are no longer kept") from None
 
@@ -65,31 +90,3 @@ def parents(path: str) -> Iterator[str]:
 
 def mode_of(usual: int, executable: int) -> int:
     return usual | (usual & 0o444) >> 2 if executable else usual
-
-
-def compare(git: Git, old: Snapshot, new: Snapshot) -> dict[str, Change]:
-    """Every difference in what the two hold, whether or not both cover the path."""
-
-    def entry(side: Snapshot, path: str, git_mode: str, blob: str) -> Entry | None:
-        mode = int(git_mode, 8)
-        if stat.S_ISREG(mode):
-            return Entry(stat.S_IFREG | side.modes.get(path, mode_of(side.usual_mode, mode & 0o100)), blob)
-        return Entry(mode, blob) if mode else None
-
-    found = {}
-    fields = split(git.run("diff-tree", "-r", "-z", old.tree, new.tree))
-    for facts, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_blob, new_blob, _ = facts[1:].split()
-        found[path] = Change(path, entry(old, path, old_mode, old_blob), entry(new, path, new_mode, new_blob))
-
-    if chmodded := {path for path, _ in old.modes.items() ^ new.modes.items()} - found.keys():
-        for row in split(git.run("ls-tree", "-r", "-z", new.tree)):
-            facts, _, path = row.partition("\t")
-            if path in chmodded:
-                mode, _, blob = facts.split()
-                found[path] = Change(path, entry(old, path, mode, blob), entry(new, path, mode, blob))
-
-    for path, _ in old.folders.items() ^ new.folders.items():
-        was, now = (Entry(side.folders[path]) if path in side.folders else None for side in (old, new))
-        found[path] = Change(path, was, now)
-    return found

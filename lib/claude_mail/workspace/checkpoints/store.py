@@ -5,31 +5,33 @@ last one's index, so a kill at any point leaves nothing to repair.
 """
 
 import fcntl
-import hashlib
 import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing as closed
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from claude_mail.config import places
 from claude_mail.config.settings import Settings
-from claude_mail.workspace.checkpoints import snapshot
+from claude_mail.workspace.checkpoints import coverage, location, seed, snapshot
+from claude_mail.workspace.checkpoints.compare import compare
+from claude_mail.workspace.checkpoints.copies import Copies, Damaged
 from claude_mail.workspace.checkpoints.git import Git, GitFailed, NoCheckpoint
-from claude_mail.workspace.checkpoints.history import History
+from claude_mail.workspace.checkpoints.history import History, shown
 from claude_mail.workspace.checkpoints.rebuildable import is_rebuildable
-from claude_mail.workspace.checkpoints.report import Changes, describe
+from claude_mail.workspace.checkpoints.report import Changes, apart_note, describe
 from claude_mail.workspace.checkpoints.restore import Undo, Undone
 from claude_mail.workspace.checkpoints.scan import Scan
-from claude_mail.workspace.checkpoints.snapshot import HIDDEN, Snapshot
+from claude_mail.workspace.checkpoints.snapshot import HIDDEN, Snapshot, Span
 
-__all__ = ["Changes", "NoCheckpoint", "Store", "Undone", "prune"]
+__all__ = ["Changes", "NoCheckpoint", "Span", "Store", "Undone", "prune"]
 
-Spans = Sequence[Sequence[str]]  # the checkpoints before and after each stretch of one request's work
+Spans = Sequence[Span | tuple[str, str]]
 
 KEEP_SECONDS = 14 * 86400
-KEEP_BYTES = 10_000_000_000  # for each workspace
+KEEP_BYTES = 20_000_000_000  # for each workspace
 KEEP_COUNT = 2000
 _SPARED_SECONDS = 86400  # whatever the size: a run may still need the checkpoint that it started from
 _PRUNE_EVERY = 3600
@@ -39,31 +41,66 @@ class Store:
     def __init__(self, settings: Settings, workspace: Path) -> None:
         self._settings = settings
         self._workspace = workspace.resolve()
-        name = hashlib.sha256(os.fsencode(self._workspace)).hexdigest()[:16]
-        self.folder = settings.state_dir.resolve() / "checkpoints" / f"{name}.git"
+        self.folder = location.folder(settings, workspace)
+        self._copies = Copies(self.folder)
 
-    def take(self) -> str:
+    def take(self, like: str = "", closing: bool = False) -> str:
+        """Returns `like` if that is the newest checkpoint and nothing has changed since."""
         with self._open() as git:
-            return self._take(git)[0]
+            return self._take(git, like, closing)[0]
 
-    def changes(self, spans: Spans) -> Changes:
-        with self._open() as git:
-            return describe(git, self._history(git, spans))
+    def drop(self, name: str) -> None:
+        """A checkpoint that nothing needs any more. The newest stays, for the next to carry on from."""
+        with self._open():
+            if name not in _names(self.folder)[-1:]:
+                (self.folder / f"{name}.json").unlink(missing_ok=True)
 
-    def undo(self, spans: Spans) -> Undone:
-        """Changes nothing unless it can first take a checkpoint."""
+    def changes(self, spans: Spans, apart: bool = False) -> Changes:
+        """A span that is still open counts until now. `apart` asks for the note on what lay between them."""
         with self._open() as git:
             history = self._history(git, spans)
-            name, now = self._take(git)
-            return Undo(git, self._workspace, history, now).carry_out(name)
+            return describe(git, history)._replace(apart=apart_note(history) if apart else "")
+
+    def written(self, spans: Spans) -> dict[str, str]:
+        """The files that were added or changed, with their blobs."""
+        with self._open() as git:
+            last = (steps[-1] for steps in self._history(git, spans).steps.values())
+            return {change.path: change.new.blob for change in last if change.new and change.new.blob}
+
+    def made(self, spans: Spans, path: str | Path) -> bool:
+        """Whether all that is there came about in those spans, and holds nothing that was there before."""
+        if not (name := self._inside(path)):
+            return False
+        with suppress(NoCheckpoint), self._open() as git:
+            now = self._take(git, spans[-1][1], closing=True)[1]
+            return self._history(git, spans, now).made(name, now)
+        return False
+
+    def undo(self, spans: Spans, redo: bool = False) -> Undone:
+        """Changes nothing unless it can first take a checkpoint."""
+        with self._open() as git:
+            before, now = self._take(git, closing=True)
+            undone = Undo(git, self._workspace, self._history(git, spans, now), now).carry_out(redo)
+            if not (undone.restored or undone.removed or undone.in_git):
+                return undone
+            span = Span(before, "", time.time(), str(self._workspace))
+            with suppress(NoCheckpoint, OSError):
+                span = span._replace(after=self._take(git, closing=True)[0], ended=0.0)
+            return undone._replace(span=span)
 
     def rebuildable(self, path: str | Path) -> bool:
         """Whether that is, or lies in, a tool's cache, dependencies or build output, with nothing tracked."""
-        folder, name = os.path.split(os.path.abspath(path))  # a link is judged as itself
-        place = Path(os.path.realpath(folder), name)
         with suppress(NoCheckpoint), self._open() as git:
-            return self._workspace in place.parents and is_rebuildable(git, self._workspace, place)
+            return bool(name := self._inside(path)) and is_rebuildable(git, self._workspace, name)
         return False
+
+    def _inside(self, path: str | Path) -> str:
+        """As a checkpoint spells it, or nothing if it lies elsewhere. A link is taken as itself."""
+        folder, name = os.path.split(os.fspath(path).removesuffix("/."))
+        place = Path(os.path.normpath(os.path.join(os.path.realpath(folder), name)))
+        if self._workspace not in place.parents:
+            return ""
+        return f"{place.relative_to(self._workspace)}{'/' * (place.is_dir() and not place.is_symlink())}"
 
     @contextmanager
     def _open(self) -> Iterator[Git]:
@@ -74,56 +111,76 @@ class Store:
                 git.create()
                 for stale in self.folder.glob("*.lock"):  # git's own, from a pass that was killed
                     stale.unlink(missing_ok=True)
-                yield git
+                self._copies = Copies(self.folder)  # what it knew may have been pruned since
+                with closed(self._copies):
+                    yield git
         except OSError as error:
             raise NoCheckpoint(f"{error.strerror}: {error.filename or self.folder}") from error
 
-    def _history(self, git: Git, spans: Spans) -> History:
-        loaded = [(_load(self.folder, before), _load(self.folder, after)) for before, after in spans]
-        return History(git, self._workspace, loaded)
+    def _history(self, git: Git, spans: Spans, now: Snapshot | None = None) -> History:
+        loaded = []
+        for span in (Span(*span) for span in spans):
+            if span.after:
+                after = _load(self.folder, span.after)
+            else:
+                after = now = now or self._take(git, closing=True)[1]
+            loaded.append((_load(self.folder, span.before), after, span.ended))
+        return History(git, self._copies, self._workspace, loaded)
 
-    def _take(self, git: Git) -> tuple[str, Snapshot]:
-        ours, state = self._settings.private_paths, self._settings.state_dir.resolve()
-        is_checkout = self._workspace.is_relative_to(state / "checkouts") and self._workspace.parent != state
-        if not is_checkout and any(self._workspace.is_relative_to(path) for path in ours):
+    def _take(self, git: Git, like: str = "", closing: bool = False) -> tuple[str, Snapshot]:
+        settings = self._settings
+        is_checkout = settings.layout.checkouts.resolve() in self._workspace.parents
+        if not is_checkout and any(self._workspace.is_relative_to(path) for path in settings.own_paths):
             raise NoCheckpoint("the workspace lies among our own settings or state: move WORKSPACE elsewhere")
-        closed = {*ours, *_logins(self._settings)}
-        private = sorted(str(p.relative_to(self._workspace)) for p in closed if self._workspace in p.parents)
+        private = sorted(
+            str(p.relative_to(self._workspace)) for p in _closed(settings) if self._workspace in p.parents
+        )
         names = _names(self.folder)
         name = f"{max(time.time_ns(), int(names[-1]) + 1 if names else 0):020}"  # the clock may be set back
         index = self.folder / f"index-{name}"
-        last = Snapshot(0, "", 0, 0o644, {}, {}, [], {}, {}, {}, private)
+        blank = Snapshot(0, "", 0, 0o644, {}, {}, [], {}, {}, {}, private)
+        last = blank
         with suppress(IndexError, NoCheckpoint):
-            newest = _load(self.folder, names[-1])
-            last = last._replace(usual_mode=newest.usual_mode, ignored=newest.ignored, time=newest.time)
+            last = _load(self.folder, names[-1])
         try:
-            taken = self._carry_on(git, names[-1], private, index) if names else None
-            if not taken:
+            taken = None
+            if last.tree and last.private == private:
+                with suppress(GitFailed, Damaged, FileNotFoundError):
+                    shutil.copy2(
+                        self.folder / f"index-{names[-1]}", index
+                    )  # with its time, which git relies on
+                    taken = Scan(git, self._copies, self._workspace, last, index, closing).take()
+            if not taken:  # every file has to be read
                 index.unlink(missing_ok=True)
-                taken = Scan(git, self._workspace, last, index).take()
+                blank = blank._replace(usual_mode=last.usual_mode, ignored=last.ignored, time=last.time)
+                taken = Scan(git, self._copies, self._workspace, blank, index, closing).take()
+            self._copies.close()
+            if like and like in names[-1:] and self._is_same(git, last, taken):
+                name, taken = like, taken._replace(time=last.time)
             taken.save(self.folder / f"{name}.json")
+            with suppress(FileNotFoundError):  # git writes none for an empty workspace
+                index.rename(self.folder / f"index-{name}")
             names = [name]
         finally:
             for file in self.folder.glob("index-*"):
                 if file.name.removeprefix("index-") not in names[-1:]:
                     file.unlink(missing_ok=True)
+        if len(taken.unkept) > coverage.MAX_READ_ONLY and not closing:
+            raise NoCheckpoint(
+                f"{len(taken.unkept):,} files and folders, such as {shown(taken.unkept[0])}, are too large "
+                "to keep a copy of: free space where STATE_DIR is, or choose a smaller WORKSPACE"
+            )
+        location.note_read_only(self.folder, self._workspace, taken.unkept[: coverage.MAX_READ_ONLY])
         return name, taken
 
-    def _carry_on(self, git: Git, name: str, private: list[str], index: Path) -> Snapshot | None:
-        """From the last checkpoint. None if that is of no use, and every file has to be read."""
-        try:
-            last = _load(self.folder, name)
-            shutil.copy2(self.folder / f"index-{name}", index)  # with its time, which git relies on
-        except (NoCheckpoint, FileNotFoundError):
-            return None
-        with suppress(GitFailed):
-            return Scan(git, self._workspace, last, index).take() if last.private == private else None
-        return None
+    def _is_same(self, git: Git, old: Snapshot, new: Snapshot) -> bool:
+        was, now = ((s.tree, s.left_out, {*s.ignored}, {*s.copied}, s.version) for s in (old, new))
+        return was == now and not compare(git, self._copies, old, new)
 
 
 def prune(settings: Settings) -> None:
     """Drop checkpoints by age and size. Works at most once an hour, and skips a store that is in use."""
-    home = settings.state_dir.resolve() / "checkpoints"
+    home = settings.layout.checkpoints.resolve()
     mark = home / "pruned"
     if not home.is_dir() or (mark.exists() and abs(time.time() - mark.stat().st_mtime) < _PRUNE_EVERY):
         return
@@ -138,16 +195,13 @@ def _prune(git: Git) -> None:
     def younger(seconds: int) -> list[str]:
         return [name for name in _names(git.folder) if int(name) / 1e9 > time.time() - seconds]
 
+    _sweep(git)  # a long run drops checkpoints as it goes
     kept, spared = younger(KEEP_SECONDS)[-KEEP_COUNT:], younger(_SPARED_SECONDS)
     while kept:
         if dropped := set(_names(git.folder)) - {*kept, *spared}:
             for name in dropped:
                 (git.folder / f"{name}.json").unlink()
-            trees = set()
-            for name in _names(git.folder):
-                with suppress(NoCheckpoint):
-                    trees.add(_load(git.folder, name).tree)
-            git.run("prune", "--expire=now", *trees)
+            _sweep(git)
         if len(kept) <= len(spared) or _size(git) <= KEEP_BYTES:
             return
         kept = kept[(len(kept) - len(spared) + 1) // 2 :]
@@ -155,9 +209,26 @@ def _prune(git: Git) -> None:
     shutil.rmtree(git.folder)
 
 
+def _sweep(git: Git) -> None:
+    """Delete what no checkpoint needs. Nothing to do if they are the same as last time."""
+    names, mark = _names(git.folder), git.folder / "swept"
+    if mark.exists() and mark.read_text().split() == names:
+        return
+    trees, listings = set(), {listed for _, listed in seed.pinned(git.folder)}
+    for name in names:
+        with suppress(NoCheckpoint):
+            kept = _load(git.folder, name)
+            trees.add(kept.tree)
+            listings.update(kept.copies.values())
+    git.run("prune", "--expire=now", *trees)
+    Copies(git.folder).sweep(listings)
+    mark.write_text(" ".join(names))
+
+
 def _size(git: Git) -> int:
     kilobytes = int(git.run("count-objects").split()[2])
-    return kilobytes * 1024 + sum(file.stat().st_size for file in git.folder.iterdir())
+    files = (*git.folder.iterdir(), *git.folder.glob("copies/*"))
+    return kilobytes * 1024 + sum(file.stat().st_size for file in files)
 
 
 def _names(folder: Path) -> list[str]:
@@ -171,13 +242,12 @@ def _load(folder: Path, name: str) -> Snapshot:
     return snapshot.load(folder / f"{name}.json")
 
 
-def _logins(settings: Settings) -> list[Path]:
-    """Where other programs keep secrets, which a diff must not mail. No run may change these either."""
+def _closed(settings: Settings) -> set[Path]:
+    """Where we and other programs keep secrets, which a diff must not mail and no run may change."""
     home = Path.home().resolve()
-    # HIDDEN stands for the dotted names, but dotfile managers keep the real files elsewhere.
-    others = [path for path in places.hidden_in(home) if os.path.islink(path) or path.name[0] != "."]
-    targets = (Path(os.path.realpath(path)) for path in (*others, *settings.login_folders))
-    return [home / HIDDEN, *(path for path in targets if not home.is_relative_to(path))]
+    # HIDDEN stands for the dotted names, also for those that do not exist yet.
+    others = (path for path in places.hidden_paths() if path.parent != home or path.name[0] != ".")
+    return {*settings.private_paths, *others, home / HIDDEN}
 
 
 def _search_path(settings: Settings) -> str:

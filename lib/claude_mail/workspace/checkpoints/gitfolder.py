@@ -1,0 +1,100 @@
+"""A repository's own folder, as one checkpoint has it among its copies.
+
+Git rewrites files without changing what they mean: `gc` packs refs, and `status` refreshes the index. So a
+ref counts as a file of its own wherever it is stored, and an index is named for what it has staged.
+"""
+
+import hashlib
+import re
+import stat
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from claude_mail.workspace.checkpoints.copies import LITERAL, Copies
+from claude_mail.workspace.checkpoints.git import Git, GitFailed
+from claude_mail.workspace.checkpoints.snapshot import Change, Entry, Snapshot, parents
+
+PACKED, TABLES = "packed-refs", "reftable/tables.list"
+STASH, STASH_LOG, REMOTES = "refs/stash", "logs/refs/stash", "refs/remotes/"
+STORED = re.compile(r"(objects|lfs)/(?!info/alternates)")  # files that git adds and never changes
+ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+_FILE = stat.S_IFREG | 0o644
+_REF = r"refs(?:/(?!\.)[^/\x00-\x20]+)+"
+_PACKED_REF = re.compile(rf"(?m)^([0-9a-f]{{40,64}}) ({_REF})\n(?:\^[0-9a-f]{{40,64}}\n)?|\A# pack-refs.*\n")
+
+
+Names = dict[str, Change]  # by their names in one repository's folder
+
+
+def holder(path: str, gits: Container[str]) -> str:
+    """The repository's own folder that this is or lies in, if any."""
+    return next((folder for folder in (path, *parents(path)) if folder in gits), "")
+
+
+def by_repository(changes: Iterable[Change], gits: Container[str]) -> dict[str, Names]:
+    found: dict[str, Names] = {}
+    for change in changes:
+        folder = holder(change.path, gits)
+        found.setdefault(folder, {})[change.path[len(folder) :]] = change
+    return found
+
+
+def literal(text: str) -> Entry:
+    return Entry(_FILE, f"{LITERAL}{text}")
+
+
+def value(entry: Entry | None) -> str:
+    """Of a ref: an id, or `ref: ` and the name of another."""
+    return entry.blob.removeprefix(LITERAL).strip() if entry else ""
+
+
+def is_ref(name: str) -> bool:
+    return name == "HEAD" or (name.startswith("refs/") and not name.endswith(("/", ".lock")))
+
+
+class GitFolder:
+    def __init__(self, git: Git, copies: Copies, snapshot: Snapshot, folder: str) -> None:
+        self._git, self._copies, self._snapshot, self.folder = git, copies, snapshot, folder
+
+    def text(self, name: str) -> str:
+        return self._content(name).decode(errors="surrogateescape")
+
+    @cached_property
+    def refs(self) -> dict[str, str]:
+        found = {ref[2]: ref[1] for ref in _PACKED_REF.finditer(self.text(PACKED)) if ref[2]}
+        top = f"{self.folder}refs/"
+        for folder, listed in self._snapshot.copies.items():
+            if folder == self.folder or folder.startswith(top):
+                names = (folder[len(self.folder) :] + name for name in self._copies.listing(listed))
+                found.update((name, self.text(name).strip()) for name in names if is_ref(name))
+        return found
+
+    def packed_without(self, names: Container[str]) -> str:
+        """And without whatever git could not read."""
+        return "".join(ref[0] for ref in _PACKED_REF.finditer(self.text(PACKED)) if ref[2] not in names)
+
+    def explain(self, entries: dict[str, Entry], with_index: bool) -> None:
+        """Replace its files among `entries` by what they mean. Of `packed-refs` only damage remains."""
+        entries.update((self.folder + name, literal(f"{ref}\n")) for name, ref in self.refs.items())
+        entries.pop(self.folder + PACKED, None)
+        if damage := _PACKED_REF.sub("", self.text(PACKED)):
+            entries[self.folder + PACKED] = literal(damage)
+        index = entries.get(f"{self.folder}index")
+        if with_index and index and index.blob in self._copies.places:
+            entries[f"{self.folder}index"] = Entry(_FILE, self._staged(index.blob))
+
+    def _staged(self, blob: str) -> str:
+        file = self._git.folder / "index-staged"
+        file.write_bytes(self._copies.content(blob))
+        with suppress(GitFailed):  # a split or damaged one goes by its bytes
+            ours = self._git.folder_for(64 if "sha256" in self.text("config") else 40)
+            rows = self._git.run("ls-files", "--stage", "-z", GIT_INDEX_FILE=str(file), GIT_DIR=ours)
+            place, blob = self._copies.places[blob], f"staged {hashlib.sha1(rows).hexdigest()}"
+            self._copies.places[blob] = place
+        return blob
+
+    def _content(self, name: str) -> bytes:
+        folder, _, name = f"{self.folder}{name}".rpartition("/")
+        row = self._copies.listing(self._snapshot.copies.get(f"{folder}/")).get(name)
+        return self._copies.read(row[2]) if row and row[2] else b""
