@@ -6,7 +6,8 @@ import subprocess
 
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
-from claude_mail.workspace.checkpoints.store import Span, Store
+from claude_mail.journal.changes import Span
+from claude_mail.workspace.checkpoints.store import Store
 
 
 class Workspace:

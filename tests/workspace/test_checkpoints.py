@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from claude_mail.journal.changes import Span
 from claude_mail.workspace.checkpoints import coverage, report, store
 from claude_mail.workspace.checkpoints.store import NoCheckpoint, prune
 from support.workspaces import Workspace, tree
@@ -19,10 +20,10 @@ def stored(work):
 
 
 def test_an_idle_run_changes_nothing(work):
-    assert work.store.changes(work.run("true")) == ((), b"", "")
+    assert work.store.changes(work.run("true")) == ((), b"", ())
     work.write("a")
-    assert work.store.changes(work.run("touch a")) == ((), b"", "")
-    assert work.store.changes([]) == ((), b"", "")
+    assert work.store.changes(work.run("touch a")) == ((), b"", ())
+    assert work.store.changes([]) == ((), b"", ())
 
 
 def test_the_list_and_the_diff(work):
@@ -59,7 +60,7 @@ def test_build_output_is_left_out_and_small_ignored_files_are_kept_unseen(work):
             f"changed {name} (content not shown)" for name in (".env", "id.key", "data/1", "secrets/token")
         ),
         b"",
-        "",
+        (),
     )
     assert b"BUILT" not in stored(work)
     work.store.undo(spans)
@@ -168,7 +169,7 @@ def test_no_program_of_a_repository_runs_and_a_checkpoint_touches_nothing_of_it(
     monkeypatch.setenv("PATH", f"{work / 'bin'}:{os.environ['PATH']}")
     monkeypatch.setenv("GIT_INDEX_FILE", str(work / ".git/index"))
     theirs = tree(work / ".git")
-    spans = [store.Span(before, work.store.take())]
+    spans = [Span(before, work.store.take())]
     assert any(line.endswith(": Next") for line in work.lines(spans))
     assert tree(work / ".git") == theirs
     work.store.undo(spans)
@@ -267,7 +268,7 @@ def test_a_full_disk_stops_a_run_from_starting_but_not_its_undo(work, monkeypatc
     with monkeypatch.context() as patch:
         usage = shutil.disk_usage(work.root)._replace(free=1000)
         patch.setattr(shutil, "disk_usage", lambda _: usage)
-        spans = [store.Span(before, work.store.take(closing=True))]
+        spans = [Span(before, work.store.take(closing=True))]
         with pytest.raises(NoCheckpoint, match="disk is too full"):
             work.store.take()
     assert work.store.undo(spans).removed == ("b",)
@@ -291,7 +292,7 @@ def test_what_a_kill_leaves_does_no_harm(work, damage):
     work.write("a", "one\n", 0o600)
     before = work.store.take()
     work.sh(f"echo two >a; cd {work.store.folder}; i=index-{before}; {damage}")
-    assert work.lines([store.Span(before, work.store.take())]) == ["changed a (+1 -1)"]
+    assert work.lines([Span(before, work.store.take())]) == ["changed a (+1 -1)"]
 
 
 def days_pass(monkeypatch, days):

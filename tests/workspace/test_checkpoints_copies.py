@@ -6,7 +6,8 @@ import time
 import pytest
 
 from claude_mail.workspace.checkpoints import coverage, location, store
-from claude_mail.workspace.checkpoints.store import NoCheckpoint, Span
+from claude_mail.workspace.checkpoints.store import NoCheckpoint
+from claude_mail.journal.changes import Span
 
 BIG = 1_100_000
 POKE = "printf X | dd of=big.csv bs=1 seek={} conv=notrunc; touch -t 202001010000 big.csv"
@@ -28,8 +29,8 @@ def data(work):
     [
         ("rm -r data", ["deleted data/ (202 files deleted)"]),
         ("echo x >>data/a/7; chmod 600 data/a/8", ["changed data/a/7", "changed data/a/8"]),
-        ("mv data data2", ["deleted data/ (202 files deleted)", "added data2/ (202 files added)"]),
-        ("mv data/a/1 plain; rm -r out", ["added plain", "deleted out/result", "deleted data/a/1"]),
+        ("mv data data2", ["renamed data/ -> data2/"]),
+        ("mv data/a/1 plain; rm -r out", ["renamed data/a/1 -> plain", "deleted out/result"]),
         (POKE.format(500_000), ["changed big.csv"]),
         ("mv big.csv kept", ["deleted big.csv", "added kept (binary)"]),
         ("touch data/pyvenv.cfg; mv data node_modules", ["deleted data/ (202 files deleted)"]),

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from claude_mail.workspace.checkpoints.store import Span
+from claude_mail.journal.changes import Span
 
 START = (
     "git init -qb main $FORMAT; echo one >a; echo one >b; git add .; git commit -qm One; git tag v1;"
@@ -142,8 +142,8 @@ def test_a_first_checkpoint_uses_gits_hashes_but_needs_nothing_of_the_repository
     work.write("deep/er/tool", "tool\n", 0o750)
     work.sh(
         "echo '* text=auto' >.gitattributes; for f in same edited hidden; do echo $f >$f; done;"
-        f"ln -s same link; sleep 0.02; git init -q; git add .; git commit -qm One; {packing}; echo EDITED >edited;"
-        "git update-index --assume-unchanged hidden"
+        f"ln -s same link; sleep 0.02; git init -q; git add .; git commit -qm One; {packing};"
+        "echo EDITED >edited; git update-index --assume-unchanged hidden"
     )
     before, first = work.tree(), work.store.take()
     blob = work.sh("git rev-parse :same").decode()

@@ -142,7 +142,7 @@ def test_changes_between_stretches_are_not_the_requests(work):
     work.run("echo other | tee theirs both")
     spans += work.run("echo 2 | tee ours both; echo 0 >back")
     assert work.lines(spans) == ["changed both (+1 -1)", "changed both (+1 -1)", "changed ours (+1 -1)"]
-    assert work.store.changes(spans, apart=True).apart.endswith("leaves that alone: both, theirs")
+    assert work.store.changes(spans, apart=True).apart == ("both", "theirs")
     assert list(work.store.undo(spans).left_alone) == ["both"]
     assert work.sh("cat ours theirs both back") == b"0\nother\nother\n0\n"
 

@@ -1,27 +1,115 @@
-"""Which checkpoints stand before and after each stretch of a request's changes."""
+"""Which checkpoints stand before and after each span of a request's changes, and of their undoing."""
 
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from claude_mail.journal import requests
 from claude_mail.journal.db import Journal
 from claude_mail.records import Request
 
-
-def spans(journal: Journal, request: int) -> list[list[str]]:
-    """The last may lack its end."""
-    found: list[list[str]] = json.loads(journal.value("SELECT spans FROM requests WHERE id = ?", request))
-    return found
+_CHANGING = "spans != '[]'"  # as the index has it
 
 
-def save(journal: Journal, request: int, spans: Sequence[Sequence[str]]) -> None:
+class Span(NamedTuple):
+    """A time in which a request's calls, or processes that they left, were alive. Stored as a list."""
+
+    before: str  # a checkpoint, which is named for its time in nanoseconds
+    after: str = ""  # empty while it lasts, or if the closing checkpoint failed
+    ended: float = 0.0  # when that failed
+    folder: str = ""  # that it is of. Empty in old journals, for the thread's workspace
+    is_redo: bool = False  # among `undoings`
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.after or self.ended)
+
+    def reaches_past(self, moment: float) -> bool:
+        return self.is_open or (self.ended or int(self.after) / 1e9) > moment
+
+
+def spans(journal: Journal, request: int) -> list[Span]:
+    return _parse(journal.value("SELECT spans FROM requests WHERE id = ?", request))
+
+
+def save(journal: Journal, request: int, spans: Sequence[Span]) -> None:
     journal.update("requests", request, spans=json.dumps(spans))
+
+
+def undoings(journal: Journal, request: int) -> list[Span]:
+    """Each undo and redo of that request, oldest first."""
+    return _parse(journal.value("SELECT undone FROM requests WHERE id = ?", request))
+
+
+def add_undoing(journal: Journal, request: int, span: Span) -> None:
+    with journal.transaction():
+        journal.update("requests", request, undone=json.dumps([*undoings(journal, request), span]))
 
 
 def last_changing(journal: Journal, thread: int | None = None, request: int | None = None) -> Request | None:
     """The last finished request that changed files: of all, of a thread, or with this number."""
     newest = (
-        "SELECT max(id) FROM requests WHERE spans != '[]' AND state IN ('done', 'closed')"
+        f"SELECT max(id) FROM requests WHERE {_CHANGING} AND state IN ('done', 'closed')"
         " AND ifnull(thread = ?, 1) AND ifnull(id = ?, 1)"
     )
     return next(iter(requests.where(journal, f"id = ({newest})", thread, request)), None)
+
+
+def last_undone(journal: Journal, thread: int | None = None, request: int | None = None) -> Request | None:
+    """Of those that are undone now, the one that was undone last."""
+    return _last_undoing(journal, False, thread, request)
+
+
+def last_redone(journal: Journal, thread: int) -> Request | None:
+    return _last_undoing(journal, True, thread, None)
+
+
+def _last_undoing(journal: Journal, redo: bool, thread: int | None, request: int | None) -> Request | None:
+    newest = (
+        f"SELECT id FROM requests WHERE {_CHANGING} AND json_extract(undone, '$[#-1][4]') = ?"
+        " AND ifnull(thread = ?, 1) AND ifnull(id = ?, 1) ORDER BY json_extract(undone, '$[#-1][0]') DESC"
+    )
+    return next(iter(requests.where(journal, f"id = ({newest})", redo, thread, request)), None)
+
+
+def changing(journal: Journal, thread: int | None = None, since: float = 0) -> list[int]:
+    """The requests with a span, an undo or a redo that may reach past that time."""
+    last = "ifnull(nullif(json_extract({}, '$[#-1][1]'), ''), '9') > ?1"  # an open one comes after all
+    sql = (
+        f"SELECT id FROM requests WHERE {_CHANGING} AND ifnull(thread = ?2, 1)"
+        f" AND ({last.format('spans')} OR undone != '[]' AND {last.format('undone')})"
+    )
+    return [request for (request,) in journal.rows(sql, f"{int(since * 1e9):020}", thread)]
+
+
+def unfinished_of_others(journal: Journal, owner: str) -> list[Span]:
+    sql = (
+        f"SELECT spans FROM requests JOIN threads t ON t.id = thread WHERE {_CHANGING}"
+        " AND state IN ('waiting', 'running') AND t.sender != ?"
+    )
+    return [span for (stored,) in journal.rows(sql, owner) for span in _parse(stored)]
+
+
+def locked_by_others(journal: Journal, owner: str, since: float, without: int) -> list[str]:
+    """The folders in which requests in other senders' threads may have run commands after that time."""
+    sql = (
+        "SELECT DISTINCT lock FROM requests r JOIN threads t ON t.id = thread"
+        " WHERE lock NOT NULL AND t.sender != ? AND r.id != ? AND (state IN ('waiting', 'running')"
+        " OR EXISTS (SELECT 1 FROM outgoing WHERE request = r.id AND created > ?))"
+    )
+    return [folder for (folder,) in journal.rows(sql, owner, without, since)]
+
+
+def owner_replied(journal: Journal, owner: str, request: int) -> bool:
+    """Whether the owner has written in that request's thread since its answer went to them."""
+    sql = (
+        "SELECT 1 FROM outgoing o JOIN requests shown ON shown.id = o.request"
+        " JOIN requests later ON later.thread = shown.thread AND later.received > o.created"
+        " WHERE o.request = ?2 AND o.kind = 'answer' AND o.recipient = ?1 AND o.state IN ('sent', 'filed')"
+        " AND later.sender = ?1 AND later.uid NOT NULL"
+    )
+    return journal.row(sql, owner, request) is not None
+
+
+def _parse(stored: str) -> list[Span]:
+    return [Span(*row) for row in json.loads(stored)]

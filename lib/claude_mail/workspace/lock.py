@@ -14,21 +14,21 @@ from claude_mail.journal import lock
 
 
 def take(workspace: Path, halt: threading.Event) -> ExitStack | None:
-    """Closing the result gives the turn up. There is none if `halt` came first."""
+    """Closing the result gives the lock up. There is none if `halt` came first."""
     workspace.mkdir(parents=True, exist_ok=True)
     while not halt.is_set():
-        with ExitStack() as turn:
-            if _lock(turn, workspace, fcntl.LOCK_EX) and all(
-                _lock(turn, p, fcntl.LOCK_SH) for p in workspace.parents
+        with ExitStack() as locks:
+            if _lock(locks, workspace, fcntl.LOCK_EX) and all(
+                _lock(locks, p, fcntl.LOCK_SH) for p in workspace.parents
             ):
-                return turn.pop_all()
+                return locks.pop_all()
         halt.wait(0.05)
     return None
 
 
-def _lock(turn: ExitStack, folder: Path, mode: int) -> bool:
+def _lock(locks: ExitStack, folder: Path, mode: int) -> bool:
     with suppress(PermissionError):  # a folder that we cannot list is nobody's workspace
         descriptor = os.open(folder, os.O_RDONLY)
-        turn.callback(os.close, descriptor)
+        locks.callback(os.close, descriptor)
         return lock.take(descriptor, mode)
     return True

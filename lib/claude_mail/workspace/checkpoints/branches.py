@@ -163,7 +163,8 @@ class Branches:
 
     def _files(self, folder: str) -> Iterator[Change]:
         due, now = self._due[folder], self._folders[folder]
-        log, is_whole = due.get("logs/HEAD"), not any(c.old and STORED.match(n) for n, c in due.items())
+        log = due.get("logs/HEAD")
+        is_whole = not any(c.old and STORED.match(name) for name, c in self._due[_shared(folder)].items())
         if log and log.new and is_whole and self._text(log.new).startswith(self._text(log.old)):
             del due["logs/HEAD"]  # so the commits that are taken back can still be found there
         gone = {name for name, change in due.items() if is_ref(name) and not change.old}

@@ -12,7 +12,7 @@ import shutil
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 from claude_mail.workspace.checkpoints import coverage
@@ -38,8 +38,8 @@ Stamps = dict[str, Stamp]
 
 
 class Copying:
-    def __init__(self, copies: Copies, base: str, last: Snapshot, is_private: Callable[[str], bool]) -> None:
-        self._copies, self._base, self._last, self._is_private = copies, base, last, is_private
+    def __init__(self, copies: Copies, base: str, last: Snapshot) -> None:
+        self._copies, self._base, self._last = copies, base, last
         self._guarded = {path[: path.rfind("/") + 1] for path in last.private}
         self._started = time.time_ns()
         self._files = 0
@@ -130,7 +130,7 @@ class Copying:
             folders, guarded = [], folder in self._guarded
             with os.scandir(opened) as entries:
                 for entry in entries:
-                    if guarded and self._is_private(folder + entry.name):
+                    if guarded and self._last.is_private(folder + entry.name):
                         self.left_out[folder + entry.name + "/" * entry.is_dir()] = UNWATCHED
                     elif entry.is_dir(follow_symlinks=False):
                         folders.append(f"{folder}{entry.name}/")

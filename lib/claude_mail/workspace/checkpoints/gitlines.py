@@ -24,10 +24,12 @@ _SETTINGS = re.compile(r"(config|commondir|gitdir|shallow|hooks/|info/(?!refs)|o
 _KINDS = {"refs/heads/": "branch ", "refs/tags/": "tag ", STASH: "the stash", "HEAD": "the branch switch"}
 
 
-def changed(history: History) -> list[str]:
+def changed(history: History, moved: set[str]) -> list[str]:
+    """Apart from the repositories that were merely `moved`."""
     whole = [Change(path, steps[0].old, steps[-1].new) for path, steps in history.git_steps.items()]
     made = {name for _, name, _ in history.commits}
-    return [line for item in by_repository(whole, history.gits).items() for line in _changed(*item, made)]
+    repositories = (item for item in by_repository(whole, history.gits).items() if item[0] not in moved)
+    return [line for item in repositories for line in _changed(*item, made)]
 
 
 def _changed(folder: str, names: Names, made: set[str]) -> Iterator[str]:

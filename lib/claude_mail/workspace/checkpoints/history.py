@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from claude_mail.text import visible
@@ -85,6 +85,17 @@ class History:
         return not unseen and all(
             path in known and known[path][0].new == new for path, new in present.items()
         )
+
+    def moves(self, folders: Iterable[str]) -> dict[str, str]:
+        """Those that went whole, each with the one that came with the same content."""
+        known = self.steps | self.git_steps
+        sides: tuple[dict[object, str], dict[object, str]] = ({}, {})
+        for folder in folders:
+            if (top := known.get(folder)) and not (top[0].old and top[-1].new):
+                inner = ((path[len(folder) :], steps) for path, steps in known.items() if path.startswith(folder))
+                content = frozenset((name, steps[0].old or steps[-1].new) for name, steps in inner)
+                sides[not top[0].old][content] = folder
+        return {folder: sides[1][content] for content, folder in sides[0].items() if content in sides[1]}
 
     def apart(self) -> list[str]:
         """The files that changed between the spans, and so not by the request."""

@@ -5,7 +5,9 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
+from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 from claude_mail.text import count, one_line, visible
@@ -13,7 +15,7 @@ from claude_mail.workspace.checkpoints import gitlines, seed
 from claude_mail.workspace.checkpoints.copies import blob_of
 from claude_mail.workspace.checkpoints.git import Git, joined, split
 from claude_mail.workspace.checkpoints.history import History, shown
-from claude_mail.workspace.checkpoints.snapshot import Change, Entry, parents
+from claude_mail.workspace.checkpoints.snapshot import Change, Entry, Snapshot, parents
 
 MAX_LISTED = 40
 MAX_DIFF_BYTES = 1_000_000
@@ -26,7 +28,7 @@ _MAX_NAMED_IN_DATA = 10
 class Changes(NamedTuple):
     lines: tuple[str, ...]  # one for each file and commit; none if nothing changed
     diff: bytes
-    apart: str = ""  # a note that names what changed between the spans
+    apart: tuple[str, ...] = ()  # the files that changed between the spans
 
 
 def shortened(lines: Sequence[str], noun: str) -> list[str]:
@@ -54,6 +56,8 @@ def describe(git: Git, history: History) -> Changes:
     compared = _affordable(git, open_files)
 
     patch, counts, origins = _compare(git, compared)
+    gone = {c.old.blob: c.path for c in changes if c.path in secret and c.old and c.old.blob and not c.new}
+    origins |= {c.path: gone.pop(c.new.blob) for c in changes if not c.old and c.new and c.new.blob in gone}
     renamed = set(origins.values())
     lines = []
     for change in changes[: _MAX_NAMED_IN_DIFF + len(renamed)]:
@@ -78,20 +82,34 @@ def describe(git: Git, history: History) -> Changes:
         target = f" -> {shown(history.moved[path])}" if verb == "renamed" else ""
         kind = "history" if path.endswith(".git/") else "too large or unreadable"
         uncovered.append(f"{verb} {shown(path)}{target} ({kind}: undo does not cover it)")
+    moves = history.moves([*crowds, *history.gits])
+    moved = {*moves, *moves.values()}
     others = (
-        *shortened([_crowd_line(*item) for item in sorted(crowds.items())], "such folder"),
+        *(f"renamed {shown(old)} -> {shown(new)}" for old, new in sorted(moves.items())[:MAX_LISTED]),
+        *shortened([_crowd_line(*item) for item in sorted(crowds.items()) if item[0] not in moved], "such folder"),
         *shortened(uncovered, "such file"),
-        *shortened(gitlines.changed(history), "such change"),
-        *commit_lines(history.commits),
+        *shortened(gitlines.changed(history, moved), "such change"),
+        *commit_lines(history.commits if history.git_steps or not history.gits else ()),  # or they are undone
     )
     return Changes((*listed, *others), patch)
 
 
-def apart_note(history: History) -> str:
-    if not (paths := history.apart()):
-        return ""
-    names = ", ".join(shortened([shown(path) for path in paths], "file"))
-    return f"Changed meanwhile, but not by this run, so undo leaves that alone: {names}"
+def apart_lines(history: History) -> tuple[str, ...]:
+    return tuple(shortened([shown(path) for path in history.apart()], "file"))
+
+
+def unwatched_lines(workspace: Path, now: Snapshot, moment: float) -> tuple[str, ...]:
+    def is_newer(top: str) -> bool:
+        below = (f"{place}/{name}" for place, folders, files in os.walk(top) for name in folders + files)
+        for path in chain([top], () if os.path.islink(top) else below):
+            with suppress(OSError):
+                if os.lstat(path).st_ctime > moment:
+                    return True
+        return False
+
+    paths = (path for path, why in sorted(now.left_out.items()) if not (why or now.is_private(path.rstrip("/"))))
+    newer = (path for path in paths if is_newer(str(workspace / path)))
+    return tuple(shortened([f"changed {shown(p)} (build output or dependencies)" for p in newer], "such place"))
 
 
 def _crowd_line(folder: str, changes: list[Change]) -> str:

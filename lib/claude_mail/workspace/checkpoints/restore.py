@@ -5,11 +5,12 @@ import errno
 import os
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from claude_mail.journal.changes import Span
 from claude_mail.text import count
 from claude_mail.workspace.checkpoints import gitlines, seed
 from claude_mail.workspace.checkpoints.branches import Branches
@@ -17,7 +18,7 @@ from claude_mail.workspace.checkpoints.copies import LITERAL, READING, clone, no
 from claude_mail.workspace.checkpoints.git import Git
 from claude_mail.workspace.checkpoints.history import History, shown
 from claude_mail.workspace.checkpoints.report import commit_lines, shortened
-from claude_mail.workspace.checkpoints.snapshot import Change, Entry, Snapshot, Span
+from claude_mail.workspace.checkpoints.snapshot import Change, Entry, Snapshot
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _CLOCK_SLACK = 0.01  # seconds: files are stamped from a coarser clock
@@ -33,6 +34,18 @@ class Undone(NamedTuple):
     left_alone: dict[str, str]  # with the reason
     in_git: tuple[str, ...] = ()  # what was put back in repositories' own folders
     span: Span | None = None  # of the undo itself, if it changed anything: to undo that is to redo
+
+    def joined(self, others: Iterable["Undone"]) -> "Undone":
+        """With what was put back in other folders."""
+        for other in others:
+            self = self._replace(
+                text=f"{self.text}\n\n{other.text}",
+                restored=self.restored + other.restored,
+                removed=self.removed + other.removed,
+                left_alone=self.left_alone | other.left_alone,
+                in_git=self.in_git + other.in_git,
+            )
+        return self
 
 
 class Undo:

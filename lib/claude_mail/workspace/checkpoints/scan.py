@@ -22,7 +22,7 @@ from claude_mail.workspace.checkpoints.copying import Copying
 from claude_mail.workspace.checkpoints.git import Git, NoCheckpoint, joined, split
 from claude_mail.workspace.checkpoints.repositories import Marks, Repository, enclosing, stamp, users_rules
 from claude_mail.workspace.checkpoints.seed import Seed
-from claude_mail.workspace.checkpoints.snapshot import BULKY, HIDDEN, UNWATCHED, Snapshot, mode_of, parents
+from claude_mail.workspace.checkpoints.snapshot import BULKY, UNWATCHED, Snapshot, mode_of, parents
 
 _RECENT_SECONDS = 2
 _BLOCK = 4096
@@ -56,7 +56,7 @@ class Scan:
         self._read: dict[str, int] = {}  # files for git to read, with their modes
         self._bytes = 0
         self._dropped: set[str] = set()
-        self._copying = Copying(copies, self._base, last, self._is_private)
+        self._copying = Copying(copies, self._base, last)
         self._verdicts = {**last.left_out, **last.copied}
 
     def take(self) -> Snapshot:
@@ -132,7 +132,7 @@ class Scan:
 
     def _copy_gits(self) -> None:
         """One outside the workspace stays covered even if the run cuts the workspace off from it."""
-        roots = {f"{folder}.git/" for folder in self._repositories if not self._is_private(f"{folder}.git")}
+        roots = {f"{folder}.git/" for folder in self._repositories if not self._last.is_private(f"{folder}.git")}
         roots.update(root for root in self._last.gits if root.startswith("../"))
         if shared := self._repositories[""].shared_folder:
             outside = f"{os.path.relpath(shared, self._workspace)}/"
@@ -207,7 +207,7 @@ class Scan:
             verdict = self._verdicts.get(path)
             if verdict and path.endswith("/"):
                 verdict = BULKY  # its outline is drawn again at the end
-            if self._is_private(name):
+            if self._last.is_private(name):
                 self._left_out[path] = UNWATCHED
             elif verdict in (UNWATCHED, BULKY) and not (self._stale and self._owner(path) in self._stale):
                 self._left_out[path] = verdict
@@ -246,12 +246,6 @@ class Scan:
                 self._add_folder(path, facts)
                 below += self._children(path)
         return below
-
-    def _is_private(self, path: str) -> bool:
-        folder, slash, name = path.rpartition("/")
-        return path in self._last.private or (
-            name[0] == "." and folder + slash + HIDDEN in self._last.private
-        )
 
     def _is_built(self, path: str) -> bool:
         owner = self._owner(path)

@@ -45,17 +45,12 @@ class Snapshot(NamedTuple):
             return False
         return path not in self.left_out and not any(folder in self.left_out for folder in parents(path))
 
+    def is_private(self, path: str) -> bool:
+        folder, slash, name = path.rpartition("/")
+        return path in self.private or (name[0] == "." and folder + slash + HIDDEN in self.private)
+
     def save(self, file: Path) -> None:
         atomic.write(file, json.dumps(self).encode())
-
-
-class Span(NamedTuple):
-    """A stretch in which a request's calls, or processes that they left, were alive."""
-
-    before: str
-    after: str = ""  # empty while it lasts, or if the closing checkpoint failed
-    ended: float = 0.0  # when that failed
-    folder: str = ""  # the workspace that it is of
 
 
 class Entry(NamedTuple):

@@ -15,20 +15,21 @@ from pathlib import Path
 
 from claude_mail.config import places
 from claude_mail.config.settings import Settings
+from claude_mail.journal.changes import Span
 from claude_mail.workspace.checkpoints import coverage, location, seed, snapshot
 from claude_mail.workspace.checkpoints.compare import compare
 from claude_mail.workspace.checkpoints.copies import Copies, Damaged
 from claude_mail.workspace.checkpoints.git import Git, GitFailed, NoCheckpoint
 from claude_mail.workspace.checkpoints.history import History, shown
 from claude_mail.workspace.checkpoints.rebuildable import is_rebuildable
-from claude_mail.workspace.checkpoints.report import Changes, apart_note, describe
+from claude_mail.workspace.checkpoints.report import Changes, apart_lines, describe, unwatched_lines
 from claude_mail.workspace.checkpoints.restore import Undo, Undone
 from claude_mail.workspace.checkpoints.scan import Scan
-from claude_mail.workspace.checkpoints.snapshot import HIDDEN, Snapshot, Span
+from claude_mail.workspace.checkpoints.snapshot import HIDDEN, Snapshot
 
-__all__ = ["Changes", "NoCheckpoint", "Span", "Store", "Undone", "prune"]
+__all__ = ["Changes", "NoCheckpoint", "Store", "Undone", "prune"]
 
-Spans = Sequence[Span | tuple[str, str]]
+Spans = Sequence[Span]
 
 KEEP_SECONDS = 14 * 86400
 KEEP_BYTES = 20_000_000_000  # for each workspace
@@ -45,9 +46,13 @@ class Store:
         self._copies = Copies(self.folder)
 
     def take(self, like: str = "", closing: bool = False) -> str:
-        """Returns `like` if that is the newest checkpoint and nothing has changed since."""
+        """Returns `like` if all is as it was at that checkpoint."""
         with self._open() as git:
-            return self._take(git, like, closing)[0]
+            name, taken = self._take(git, like, closing)
+            with suppress(NoCheckpoint):  # another may have been taken since, only to look
+                if like and name != like and like != _names(self.folder)[-2:][0]:
+                    return like if self._is_same(git, _load(self.folder, like), taken) else name
+            return name
 
     def drop(self, name: str) -> None:
         """A checkpoint that nothing needs any more. The newest stays, for the next to carry on from."""
@@ -56,23 +61,33 @@ class Store:
                 (self.folder / f"{name}.json").unlink(missing_ok=True)
 
     def changes(self, spans: Spans, apart: bool = False) -> Changes:
-        """A span that is still open counts until now. `apart` asks for the note on what lay between them."""
+        """A span that is still open counts until now. `apart` asks for what changed between them too."""
         with self._open() as git:
             history = self._history(git, spans)
-            return describe(git, history)._replace(apart=apart_note(history) if apart else "")
+            return describe(git, history)._replace(apart=apart_lines(history) if apart else ())
 
-    def written(self, spans: Spans) -> dict[str, str]:
-        """The files that were added or changed, with their blobs."""
+    def written(self, spans: Spans) -> list[str]:
+        """The files that were added or changed."""
         with self._open() as git:
             last = (steps[-1] for steps in self._history(git, spans).steps.values())
-            return {change.path: change.new.blob for change in last if change.new and change.new.blob}
+            return [change.path for change in last if change.new and change.new.blob]
+
+    def kept(self, spans: Spans) -> list[Span]:
+        """Those whose checkpoints have not been pruned."""
+        return [span for span in spans if (self.folder / f"{span.before}.json").exists()]
+
+    def unwatched_since(self, moment: float) -> tuple[str, ...]:
+        """A line for each cache, dependency folder or build output in which something is newer than that."""
+        with self._open() as git:
+            now = self._take(git, "".join(_names(self.folder)[-1:]), closing=True)[1]
+        return unwatched_lines(self._workspace, now, moment)
 
     def made(self, spans: Spans, path: str | Path) -> bool:
         """Whether all that is there came about in those spans, and holds nothing that was there before."""
-        if not (name := self._inside(path)):
+        if not (spans and (name := self._inside(path))):
             return False
         with suppress(NoCheckpoint), self._open() as git:
-            now = self._take(git, spans[-1][1], closing=True)[1]
+            now = self._take(git, spans[-1].after, closing=True)[1]
             return self._history(git, spans, now).made(name, now)
         return False
 
@@ -83,7 +98,7 @@ class Store:
             undone = Undo(git, self._workspace, self._history(git, spans, now), now).carry_out(redo)
             if not (undone.restored or undone.removed or undone.in_git):
                 return undone
-            span = Span(before, "", time.time(), str(self._workspace))
+            span = Span(before, "", time.time())
             with suppress(NoCheckpoint, OSError):
                 span = span._replace(after=self._take(git, closing=True)[0], ended=0.0)
             return undone._replace(span=span)
@@ -119,7 +134,7 @@ class Store:
 
     def _history(self, git: Git, spans: Spans, now: Snapshot | None = None) -> History:
         loaded = []
-        for span in (Span(*span) for span in spans):
+        for span in spans:
             if span.after:
                 after = _load(self.folder, span.after)
             else:
