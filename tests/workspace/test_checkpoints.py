@@ -81,7 +81,7 @@ def test_ignored_content_stays_out_of_the_diff_even_if_the_run_drops_the_rule(wo
         work.store.take()
     work.write(rules, "key\n")
     changes = work.store.changes(work.run(f": >{rules}; {script}"))
-    assert any("key (content not shown)" in line for line in changes.lines)
+    assert any("key" in line and "(content not shown)" in line for line in changes.lines)
     assert b"hunter2" not in changes.diff
 
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from claude_mail.journal.changes import Span
 from claude_mail.workspace.checkpoints import coverage, location, store
 from claude_mail.workspace.checkpoints.store import NoCheckpoint
-from claude_mail.journal.changes import Span
 
 BIG = 1_100_000
 POKE = "printf X | dd of=big.csv bs=1 seek={} conv=notrunc; touch -t 202001010000 big.csv"

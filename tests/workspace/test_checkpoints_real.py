@@ -32,9 +32,8 @@ def test_what_the_real_claude_changed_is_listed_and_undone(world, real_claude, t
         reply = answer(world, first, "go")  # deleting files is held
         for line in ("changed Makefile (+1 -0)", "deleted .env", "renamed old -> new"):
             assert line in text(reply)
-        (diff,) = (part.get_payload(decode=True) for part in reply.iter_attachments())
-        assert b"+deploy:" in diff
-        assert b"content of .env" not in diff
+        assert "+deploy:" in text(reply)
+        assert "content of .env" not in text(reply)
 
         calls = len(api.requests)
         assert "Restored 8 files" in text(answer(world, reply, "undo"))

@@ -29,7 +29,9 @@ def run_redo(args: Namespace) -> Result:
 
 
 def _add_request(parser: ArgumentParser, which: str) -> None:
-    parser.add_argument("request", nargs="?", type=int, help=f"its number in `log`; else the last that {which}")
+    parser.add_argument(
+        "request", nargs="?", type=int, help=f"its number in `log`; else the last that {which}"
+    )
 
 
 def _put_back(args: Namespace, redo: bool) -> Result:

@@ -215,7 +215,9 @@ def of_thread(context: Context) -> Listed:
     store = store_of(context, context.workspace.path)
     kept = store.kept(spans)
     lines, diff, _ = store.changes(kept)
-    return lines + ("and what earlier runs changed, whose checkpoints are no longer kept",) * (kept != spans), diff
+    return lines + ("and what earlier runs changed, whose checkpoints are no longer kept",) * (
+        kept != spans
+    ), diff
 
 
 def since(context: Context, moment: float, without_request: int = 0) -> Listed:

@@ -47,7 +47,9 @@ def _by_mail(run: Run, redo: bool) -> Outcome | None:
     except JournalProblem:
         raise
     except Problem as problem:
-        finish.remark(run.mailer, run.context, Answer(f"Nothing was {'redone' if redo else 'undone'}: {problem}."))
+        finish.remark(
+            run.mailer, run.context, Answer(f"Nothing was {'redone' if redo else 'undone'}: {problem}.")
+        )
     else:
         finish.answer(run.mailer, run.context, Answer(text))
     return None
@@ -72,7 +74,9 @@ def _undone_in(redo: Context) -> Context:
     """The run whose answer it replies to, if that is undone. Else the thread's last undo."""
     journal, thread = redo.journal, redo.thread.id
     replied = requests.answered_by(journal, redo.contents.in_reply_to)
-    found = (replied and changes.last_undone(journal, thread, replied.id)) or changes.last_undone(journal, thread)
+    found = (replied and changes.last_undone(journal, thread, replied.id)) or changes.last_undone(
+        journal, thread
+    )
     if found is None:
         raise Problem("nothing in this thread is undone")
     return Context(redo.settings, journal, found.id)
@@ -88,7 +92,7 @@ def numbered(settings: Settings, journal: Journal, number: int | None, redo: boo
     raise Problem(f"request {number} is not {'undone' if redo else 'a finished run that changed files'}")
 
 
-def put_back(target: Context, lock: Callable[[Path], object], redo: bool = False) -> "Undone":
+def put_back(target: Context, lock: Callable[[Path], object] = bool, redo: bool = False) -> "Undone":
     """`lock` waits for a folder's lock, and gives up that of the folder before."""
     journal, word = target.journal, "redo" if redo else "undo"
     spans = spans_of(target)

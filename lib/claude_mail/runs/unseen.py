@@ -42,7 +42,7 @@ class Unseen:
             for path, name in contents.items():
                 writer = sender if sender != self._owner else self._writer(journal.fact(f"unseen at: {path}"))
                 if writer and name:
-                    mark = {"writer": writer, "time": self._context.request.started or 0, "shown": []}
+                    mark: object = {"writer": writer, "time": self._context.request.started or 0, "shown": []}
                     for fact, value in ((_ANY, True), (name, mark), (f"unseen at: {path}", name)):
                         journal.remember(fact, value, _KEEP_SECONDS)
 
@@ -55,7 +55,9 @@ class Unseen:
         except OSError:
             return False
         for span in at_work:  # whose changes are noted only when it ends
-            if changed > int(span.before) / 1e9 and Path(path).is_relative_to(os.path.realpath(span.folder or "/")):
+            if changed > int(span.before) / 1e9 and Path(path).is_relative_to(
+                os.path.realpath(span.folder or "/")
+            ):
                 return True
         name = _name(content := _read(path))
         if not self._writer(name) or changed < self._journal.fact(name)["time"]:  # it was merely copied
@@ -70,7 +72,7 @@ class Unseen:
             mark = self._journal.fact(name)
             title = one_line(os.path.relpath(path, self._context.workspace.path.resolve()))
             if len(shown) + len(content) > _MOST_SHOWN:
-                notes.append(f"{title} is too long to show here. Saving an edit of your own counts as seeing it.")
+                notes.append(f"{title} is too long to show here. An edit at the desk counts as seeing it.")
                 continue
             rows = content.splitlines()
             head = f"--- /dev/null\n+++ {title}\twritten by {mark['writer']}\n@@ -0,0 +1,{len(rows)} @@\n"
@@ -79,8 +81,8 @@ class Unseen:
             self._journal.remember(name, mark, _KEEP_SECONDS)
         if shown:
             notes.append(
-                "What another sender's run wrote is at the end of the diff. Once you reply in this thread, it "
-                "counts as seen and your runs follow it."
+                "What another sender's run wrote is at the end of the diff. Once you reply in this thread, "
+                "it counts as seen and your runs follow it."
             )
         return shown
 

@@ -92,7 +92,9 @@ class History:
         sides: tuple[dict[object, str], dict[object, str]] = ({}, {})
         for folder in folders:
             if (top := known.get(folder)) and not (top[0].old and top[-1].new):
-                inner = ((path[len(folder) :], steps) for path, steps in known.items() if path.startswith(folder))
+                inner = (
+                    (path[len(folder) :], steps) for path, steps in known.items() if path.startswith(folder)
+                )
                 content = frozenset((name, steps[0].old or steps[-1].new) for name, steps in inner)
                 sides[not top[0].old][content] = folder
         return {folder: sides[1][content] for content, folder in sides[0].items() if content in sides[1]}

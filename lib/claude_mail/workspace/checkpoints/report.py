@@ -5,9 +5,9 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import accumulate, chain
 from pathlib import Path
-from contextlib import suppress
 from typing import NamedTuple
 
 from claude_mail.text import count, one_line, visible
@@ -86,7 +86,9 @@ def describe(git: Git, history: History) -> Changes:
     moved = {*moves, *moves.values()}
     others = (
         *(f"renamed {shown(old)} -> {shown(new)}" for old, new in sorted(moves.items())[:MAX_LISTED]),
-        *shortened([_crowd_line(*item) for item in sorted(crowds.items()) if item[0] not in moved], "such folder"),
+        *shortened(
+            [_crowd_line(*item) for item in sorted(crowds.items()) if item[0] not in moved], "such folder"
+        ),
         *shortened(uncovered, "such file"),
         *shortened(gitlines.changed(history, moved), "such change"),
         *commit_lines(history.commits if history.git_steps or not history.gits else ()),  # or they are undone
@@ -107,9 +109,13 @@ def unwatched_lines(workspace: Path, now: Snapshot, moment: float) -> tuple[str,
                     return True
         return False
 
-    paths = (path for path, why in sorted(now.left_out.items()) if not (why or now.is_private(path.rstrip("/"))))
+    paths = (
+        path for path, why in sorted(now.left_out.items()) if not (why or now.is_private(path.rstrip("/")))
+    )
     newer = (path for path in paths if is_newer(str(workspace / path)))
-    return tuple(shortened([f"changed {shown(p)} (build output or dependencies)" for p in newer], "such place"))
+    return tuple(
+        shortened([f"changed {shown(p)} (build output or dependencies)" for p in newer], "such place")
+    )
 
 
 def _crowd_line(folder: str, changes: list[Change]) -> str:

@@ -132,7 +132,9 @@ class Scan:
 
     def _copy_gits(self) -> None:
         """One outside the workspace stays covered even if the run cuts the workspace off from it."""
-        roots = {f"{folder}.git/" for folder in self._repositories if not self._last.is_private(f"{folder}.git")}
+        roots = {
+            f"{folder}.git/" for folder in self._repositories if not self._last.is_private(f"{folder}.git")
+        }
         roots.update(root for root in self._last.gits if root.startswith("../"))
         if shared := self._repositories[""].shared_folder:
             outside = f"{os.path.relpath(shared, self._workspace)}/"
