@@ -11,6 +11,7 @@ from claude_mail.service import cron, launchd
 from support import stand_in
 from support.commands import Commands, ring  # noqa: F401
 from support.gpg import needs_gpg
+from support.rig import write
 
 
 @pytest.fixture(autouse=True)
@@ -190,6 +191,14 @@ def test_a_password_command_runs_once(machine, world):
     world.configure(MAIL_PASSWORD=None, MAIL_PASSWORD_COMMAND=f"echo >> ~/asked; echo {world.password}")
     assert said(examine(machine), "fail") == {}
     assert (world.home / "asked").read_text() == "\n"
+
+
+def test_it_says_what_of_the_owners_claude_a_run_gets(machine, world):
+    write(world.home / ".claude" / "CLAUDE.md", "Be brief.")
+    write(world.home / ".claude.json", '{"mcpServers": {"db": {"command": "db-server"}}}')
+    findings = examine(machine)
+    assert "CLAUDE.md" in said(findings, "ok")["your claude"]
+    assert "db (not in mcp.json)" in said(findings, "note")["your claude"]
 
 
 def test_a_vacation_reply_is_no_failure(machine, world):

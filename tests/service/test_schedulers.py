@@ -54,7 +54,7 @@ def test_the_job_answers_a_mail_under_the_bare_environment(tmp_path_factory, odd
     with World(tmp_path_factory.mktemp("w") / ODD) as world:
         stand_in.install(world)
         tools = Path(world.settings().claude_bin).parent
-        world.configure(CLAUDE_BIN=None)  # so it is found only through the PATH of `install`
+        world.configure(LINGER=0, CLAUDE_BIN=None)  # so it is found only through the PATH of `install`
         text = printed_by(odd_python, world, scheduler, path=tools)
         (world.home / "imapclient.py").write_text("raise SystemExit('imported from the working folder')")
         world.ask("Are you there?")

@@ -307,3 +307,16 @@ def test_an_install_in_use_keeps_its_shared_tree(machine, world):
     write(world.workspace / ".git" / "HEAD")
     machine.run("setup", "--no-welcome")
     assert "CHECKOUT" not in envfile.read(world.env_file)
+
+
+def test_the_welcome_has_a_card_whose_address_needs_no_phrase(machine, world):
+    machine.run("setup")
+    machine.run("setup", "--provider", "migadu", "--welcome")
+    unknown_provider, welcome = world.sent
+    assert not list(unknown_provider.iter_attachments()) and "contact card" not in unknown_provider.text
+    [card] = welcome.iter_attachments()
+    [address] = re.findall(r"EMAIL.*:(\S+)", card.get_content())
+    assert (address, "vcard" in card.get_content_type()) == (f"claude+{world.phrase}@bot.example", True)
+    world.ask("See below", "Fwd: a bug", to=address)
+    world.run("poll")
+    assert "See below" in world.sent[2].text

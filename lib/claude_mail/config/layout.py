@@ -11,6 +11,8 @@ class Layout(NamedTuple):
     templates: Path  # compiled ones, which may be deleted at any time
     checkpoints: Path  # a store for each workspace
     checkouts: Path  # threads' clones
+    guards: Path  # a run's note of its workspace's repositories
+    secrets: Path  # past values of a workspace's secrets, to keep them hidden
 
     @classmethod
     def under(cls, state_dir: Path) -> "Layout":

@@ -4,8 +4,9 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from claude_mail.agents import claude
@@ -25,6 +26,7 @@ from claude_mail.service.scheduler import name_of
 from claude_mail.text import count, duration
 
 Check = Callable[[Settings], Iterator[Finding]]
+_MAX_LISTED = 30
 _TICK_SLACK = 600  # seconds past two intervals: a pass that waits on a slow server has no heartbeat
 
 
@@ -43,6 +45,7 @@ def examine(identity: Identity) -> list[Finding]:
         "keys": keys.keys,
         "commands": keys.commands,
         "claude": _claude,
+        "your claude": _inventory,
         "scheduler": _scheduler,
         "journal": _journal,
     }
@@ -173,6 +176,23 @@ def _claude(settings: Settings) -> Iterator[Finding]:
         yield Finding("sandbox", FAIL, probe.sandbox_problem, cure)
     else:
         yield Finding("sandbox", OK, "available for the agent's commands")
+        if settings.sandbox_ports and sys.platform == "darwin":
+            yield Finding(
+                "sandbox", NOTE, "on a Mac, SANDBOX_PORTS opens every port of this machine to commands"
+            )
+
+
+def _inventory(settings: Settings) -> Iterator[Finding]:
+    with suppress(SettingsError):  # a file that does not load is a finding of `_files`
+        loaded, left_out = claude.take_inventory(settings)
+        yield Finding("your claude", OK, f"runs load {_listed(loaded) or 'nothing: no set-up was found'}")
+        if left_out:
+            yield Finding("your claude", NOTE, f"left out: {_listed(left_out)}", "docs/claude.md says why")
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = [f"{len(items) - _MAX_LISTED} more"] if len(items) > _MAX_LISTED else []
+    return "; ".join([*items[:_MAX_LISTED], *more])
 
 
 def _folders(settings: Settings) -> Iterator[Finding]:

@@ -70,7 +70,14 @@ def describe(settings: Settings, watch: bool) -> Service:
         environment["GNUPGHOME"] = os.path.abspath(keys)
     # The link is not followed, since that would leave the virtual environment. -P keeps the
     # scheduler's working folder, where anything may lie, out of the places that Python imports from.
-    command = (sys.executable, "-P", "-m", "claude_mail", "watch" if watch else "poll", "--quiet")
+    command = (
+        sys.executable,
+        "-P",
+        "-m",
+        "claude_mail",
+        *(["watch"] if watch else ["poll", "--linger"]),
+        "--quiet",
+    )
     for text in (sys.executable, str(settings.state_dir), *environment.values()):
         if not text.isprintable():
             raise Problem(f"a scheduler cannot be given the path {text!r}: rename it")
