@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "lib" / "claude_mail"
 
 
 def test_an_empty_pass_loads_nothing_that_only_work_needs(world):
@@ -20,3 +21,13 @@ def test_links_in_the_docs_lead_somewhere():
         (page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)(?:#.*?)?\)", page.read_text())
     ]
     assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def sources():
+    return {file.relative_to(PACKAGE): file.read_text() for file in PACKAGE.rglob("*.py")}
+
+
+def test_the_journals_sql_and_rows_stay_in_its_package():
+    pattern = r"journal\.(rows?|value|get|insert|update)\(|requests\.where\(|import .*\bRow\b"
+    outside = {file: text for file, text in sources().items() if file.parts[0] != "journal"}
+    assert [file for file, text in outside.items() if re.search(pattern, text)] == []

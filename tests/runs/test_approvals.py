@@ -5,24 +5,10 @@ import json
 import pytest
 
 from support import stand_in as agent
+from support.holding import BOB, hold
 from support.talk import answer, code, exchange, git, poll, quoting, sql, text
 
-BOB = "bob@work.example"
 LIKE_ICLOUD = ["from", "to", "subject", "date", "message-id"]  # In-Reply-To is not signed
-
-
-@pytest.fixture
-def ran(world):
-    """What the approved commands have written."""
-    world.configure(CLAUDE_PERMISSION_MODE="acceptEdits", ALLOWED_SENDERS=f"{world.owner} {BOB}")
-    log = world.workspace / "ran"
-    return lambda: log.read_text().split() if log.exists() else []
-
-
-def hold(world, *commands, **options):
-    commands = [c if " " in c else f"echo {c} >> ran" for c in commands]
-    agent.script(world, *(agent.call("Bash", command=c) for c in commands), agent.say("I need a go."))
-    return exchange(world, "Do it", **options)
 
 
 def test_go_runs_the_list_once_in_order_and_resumes_the_session(world, ran):

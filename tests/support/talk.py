@@ -7,8 +7,10 @@ import time
 from contextlib import closing
 from email import message_from_bytes, policy
 from email.utils import formatdate
+from html import unescape
+from urllib.parse import parse_qs, urlsplit
 
-from claude_mail.mail.text.words import CODE
+from claude_mail.mail.text.written import CODE
 
 
 def text(message):
@@ -93,3 +95,16 @@ def folder(world, name):
 def unseen(world):
     """Counting from 1 on any server: pymap's UIDs start at 101."""
     return [uid % 100 for uid in world.unseen()]
+
+
+def buttons(message):
+    """Each button's label, with the subject and body of the mail that it opens."""
+    page = message.get_body(("html",)).get_content()
+    links = re.findall(r'(?s)<a [^>]*href="(mailto:[^"]*)"[^>]*>(.*?)</a>', page)
+    fields = ((label.strip(), parse_qs(urlsplit(unescape(link)).query)) for link, label in links)
+    return {label: (field["subject"][0], field["body"][0]) for label, field in fields}
+
+
+def press(world, message, label, added="", **options):
+    subject, body = buttons(message)[label]
+    return exchange(world, body + added, subject=subject, **options)

@@ -27,6 +27,10 @@ GROUPS = {
         "status": ("reports", "what is running, held and unsent"),
         "log": ("reports", "each mail's fate, and why"),
         "retry": ("reports", "gate ignored mail again, or resend refused answers"),
+        "approve": ("approvals", "show a list of held actions, and answer go"),
+        "refuse": ("approvals", "show such a list, and answer no"),
+        "grants": ("approvals", "list or remove standing grants"),
+        "handoff": ("handoff", "mail yourself a thread that continues a desk session"),
         "undo": ("running", "put back the files that a run changed"),
     },
     "Read the mailbox": {

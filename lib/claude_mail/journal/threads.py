@@ -49,8 +49,13 @@ def set_model(journal: Journal, thread: int, model: str) -> None:
     journal.update("threads", thread, model=model)
 
 
-def set_project(journal: Journal, thread: int, desk: str, source: Path | None, fork_of: str = "") -> None:
-    journal.update("threads", thread, desk=desk, source=str(source or ""), fork_of=fork_of)
+def set_project(journal: Journal, thread: int, desk: str, source: Path | None) -> None:
+    journal.update("threads", thread, desk=desk, source=str(source or ""))
+
+
+def set_fork(journal: Journal, thread: int, session: str, cost: float) -> None:
+    """Its next turn starts a copy of that desk session, which has cost so much already."""
+    journal.update("threads", thread, fork_of=session, cost=cost, session="", checkout="")
 
 
 def set_checkout(journal: Journal, thread: int, source: Path, checkout: Path) -> None:

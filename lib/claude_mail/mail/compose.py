@@ -18,11 +18,11 @@ from urllib.parse import quote
 from claude_mail.config.values import ADDRESS
 from claude_mail.errors import Problem
 from claude_mail.mail.headers import Head
+from claude_mail.mail.text.subjects import without_prefixes
 from claude_mail.text import one_line, printable
 
 MAX_REFERENCES = 100  # Gmail refuses a header over 32 KB
 _LONG_LINE = 900  # leaves room for a header's name within RFC 5322's 998
-_REPLY_MARKS = r"(?i)^(?:(?:re|aw|antw|sv|vs|odp|res|rif|ynt|回复|回覆|答复) ?(?:[\[(^]\d+[\])]?)? ?[:：] ?)*"
 _PLAIN_SUFFIXES = (".diff", ".log", ".md", ".patch")  # a phone opens these only as text/plain
 
 
@@ -53,7 +53,7 @@ class Composed(NamedTuple):
 
 
 def reply_subject(subject: str) -> str:
-    return re.sub(_REPLY_MARKS, "Re: ", " ".join(subject.split())).rstrip()
+    return f"Re: {without_prefixes(subject)}".rstrip()
 
 
 def compose(letter: Letter) -> Composed:

@@ -62,12 +62,7 @@ def _require_open_to_agents(box: Mailbox, path: Path) -> None:
     if not box.agent:
         return
     home, real = Path.home(), Path(os.path.realpath(path))
-    closed = [
-        *box.settings.private_paths,
-        *box.settings.login_folders,
-        *places.hidden_in(home),
-        Path("/proc"),
-    ]
+    closed = [*box.settings.private_paths, *places.hidden_paths(), Path("/proc")]
     line = [real, *real.parents]
     hidden = any(step.name.startswith(".") for step in line if step == real or step.parent == home.resolve())
     private = set(line) & set(closed) or _inodes(line) & _inodes(closed)

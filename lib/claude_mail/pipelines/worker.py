@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from claude_mail import process
 from claude_mail.errors import Problem
 from claude_mail.job import Ending, Job, Outcome, Supervisor
+from claude_mail.mail.text.signoffs import without_signature
 from claude_mail.pipelines import line, plan, program
 from claude_mail.pipelines.command import Call
 from claude_mail.pipelines.plan import Plan
@@ -66,8 +67,6 @@ def input_of(mail_text: str) -> str:
         raise Problem("the mail is too long to be a pipeline's input: send less")
     if not mail_text.strip():
         return ""
-    from claude_mail.mail.text.words import without_signature
-
     text = without_signature("\n" + mail_text.replace("\r\n", "\n"))
     start = text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1
     return text and f"{text[start:]}\n"

@@ -1,6 +1,5 @@
 """A mail that passed the gate becomes a request in its thread, on disk before anything runs."""
 
-import re
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
@@ -13,7 +12,7 @@ from claude_mail.mail import content
 from claude_mail.mail.content import Attachment
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Stored
-from claude_mail.mail.text import words
+from claude_mail.mail.text import signoffs, subjects
 from claude_mail.poll import marks
 from claude_mail.records import Contents, Mail
 from claude_mail.runs import routing
@@ -32,7 +31,11 @@ SHORTEST_ECHO = 30  # characters: a person may well write "go on" many times
 def accept(settings: Settings, journal: Journal, uidvalidity: int, mail: Stored, verdict: Verdict) -> Verdict:
     """Returns the verdict, which reading the mail may have changed."""
     assert verdict.desk
-    head, key, topic = Head(mail.raw), verdict.digests[0][:32], _topic(settings, verdict.subject)
+    head, key, topic = (
+        Head(mail.raw),
+        verdict.digests[0][:32],
+        subjects.without_phrase(settings.redact(verdict.subject)),
+    )
     found, unreadable = _read(mail, verdict.content)
     if found and found.reaction:
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=REACTION)
@@ -104,11 +107,6 @@ def _read(mail: Stored, raw: bytes) -> tuple[content.Reading | None, str]:
         return None, f"reading it failed with {type(error).__name__}"
 
 
-def _topic(settings: Settings, subject: str) -> str:
-    bare = re.sub(r"(?i)\[ ?ok ?: ?\[hidden\] ?\]|\[hidden\]", " ", settings.redact(subject))
-    return " ".join(bare.split())
-
-
 def _is_echo(journal: Journal, routed: Routed, arrived: float) -> bool:
     """A vacation reply with no marks passes the gate, and the hourly limit alone would never end that."""
     thread, text = routed.thread, routed.said.text
@@ -119,7 +117,7 @@ def _is_echo(journal: Journal, routed: Routed, arrived: float) -> bool:
         return False
     answer = outgoing.latest(journal, thread.id, thread.sender)
     at_once = answer is not None and arrived - answer.created <= ECHO_WITHIN
-    return at_once and len(words.without_signature(text).strip()) >= SHORTEST_ECHO
+    return at_once and len(signoffs.without_signature(text).strip()) >= SHORTEST_ECHO
 
 
 def _with_files(

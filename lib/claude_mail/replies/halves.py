@@ -9,6 +9,7 @@ Both halves have the same words in the same order, so that a quote of either can
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from html import unescape
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,8 +40,10 @@ class Writer(NamedTuple):
 
     def write(self, answer: Answer) -> Halves:
         """With our own templates if the owner's fail, or leave out what must be seen."""
-        try:
+        with suppress(SettingsError):
             return self._write(answer)
+        try:
+            return self._write(_in_notes(answer))
         except SettingsError as error:
             notes = (*answer.notes, f"This mail uses the built-in template. {error}.")
             return self._replace(home=None)._write(answer._replace(notes=notes))
@@ -125,6 +128,20 @@ class Writer(NamedTuple):
 
     def _exact(self, texts: Sequence[str]) -> list[str]:
         return inert.exact(self.redact("\n".join(texts))).split("\n") if texts else []
+
+
+def _in_notes(answer: Answer) -> Answer:
+    """For an owner's template that has no block for these."""
+    notes = (
+        [f"These words were in the way: {answer.doubt}", answer.doubt_advice] if answer.doubt_advice else []
+    )
+    notes += [f"Grant used: {grant}" for grant in answer.used]
+    notes += [f"Will follow up {when}: {prompt}" for when, prompt in answer.follow_ups]
+    held = [
+        item._replace(details=(*item.details, *(f'"go always" would keep: {what}' for what in item.keeps)))
+        for item in answer.held
+    ]
+    return answer._replace(notes=(*notes, *answer.notes), held=held if answer.code else answer.held)
 
 
 def _required(values: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:

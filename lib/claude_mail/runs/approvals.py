@@ -8,7 +8,7 @@ from itertools import groupby
 from claude_mail.job import PAUSES, Ending, Outcome
 from claude_mail.journal import approvals, grants, requests
 from claude_mail.records import Action, ActionKind, Approval, Carried, Held, HeldState
-from claude_mail.runs import lists, session, worker
+from claude_mail.runs import lists, own_actions, session, worker
 from claude_mail.runs.context import Context
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import count, one_line
@@ -93,7 +93,7 @@ def carry_out(run: Run) -> Outcome:
         if not _spend(run):
             return Outcome(Ending.HALTED)
     elif not any(result.state == "paused" for result in _results(context)):
-        return session.take_turn(run, _prompt(context))
+        return _go_on(run, actions)
     due = [result.number for result in _results(context) if result.state in ("waiting", "paused")]
     for calls, group in groupby(due, lambda number: actions[number].kind is ActionKind.CALL):
         numbers = list(group)
@@ -106,7 +106,7 @@ def carry_out(run: Run) -> Outcome:
                 return outcome
         elif not all(_run(run, number, actions[number]) for number in numbers):
             break
-    return Outcome(Ending.HALTED) if run.halt.is_set() else session.take_turn(run, _prompt(context))
+    return Outcome(Ending.HALTED) if run.halt.is_set() else _go_on(run, actions)
 
 
 def report(context: Context) -> tuple[str, ...]:
@@ -114,6 +114,18 @@ def report(context: Context) -> tuple[str, ...]:
         f"{r.number}. {one_line(r.text, 300)}: {_STATES[r.state]}" + (f"\n{r.output}" if r.output else "")
         for r in _results(context)
     )
+
+
+def _go_on(run: Run, actions: dict[int, Action]) -> Outcome:
+    """Our own actions leave the agent nothing to finish, unless one has a request waiting behind it."""
+    context, results = run.context, _results(run.context)
+    if any(actions[result.number].kind is not ActionKind.OWN for result in results):
+        return session.take_turn(run, _prompt(context))
+    done = [actions[result.number] for result in results if result.state == "done"]
+    if then := "".join(action.input.get("then", "") for action in done):
+        return session.take_turn(run, then)
+    context.tell_session("\n".join(["The owner answered go. This came of it:", *report(context)]))
+    return Outcome(Ending.DONE, "Done." if len(done) == len(results) else "Not all of it was done.")
 
 
 def _spend(run: Run) -> bool:
@@ -152,7 +164,10 @@ def _run(run: Run, number: int, action: Action) -> bool:
     if run.halt.is_set():
         return False
     _mark(run.context, [number], "started")
-    done = worker.carry_out(action, session.job_of(run)._replace(again=False), run)
+    if action.kind is ActionKind.OWN:
+        done = own_actions.carry_out(action, run)
+    else:
+        done = worker.carry_out(action, session.job_of(run)._replace(again=False), run)
     state = "done" if done.ok else "started" if run.halt.is_set() else "failed"
     _mark(run.context, [number], state, run.context.redactor()(done.output)[-MAX_OUTPUT:].strip())
     return done.ok
@@ -183,6 +198,8 @@ def _prompt(context: Context) -> str:
 
 
 def _refreshed(run: Run, action: Action) -> Action:
+    if action.kind is ActionKind.OWN:
+        return own_actions.refresh(action, run)
     return worker.refresh(action, session.job_of(run), run)
 
 

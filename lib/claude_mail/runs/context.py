@@ -6,8 +6,8 @@ from typing import Protocol
 
 from claude_mail.config.desks import Desk
 from claude_mail.config.settings import Settings
-from claude_mail.job import session_id
-from claude_mail.journal import requests, threads
+from claude_mail.job import Job, session_id
+from claude_mail.journal import grants, requests, threads
 from claude_mail.journal.db import Journal
 from claude_mail.policy import secrets
 from claude_mail.records import Workspace
@@ -76,6 +76,30 @@ class Context:
         marker = marker_of(self.settings, self.request.key)
         started = marker.read_text().strip() if marker.exists() else ""
         return started or self.thread.session or session_id(self.request.key)
+
+    def job(self) -> Job:
+        """Its thread's next turn, with nothing asked yet."""
+        return Job(
+            settings=self.settings,
+            desk=self.desk,
+            workspace=self.workspace,
+            sender=self.thread.sender,
+            prompt="",
+            text="",
+            session=self.session,
+            resume=bool(self.thread.session),
+            scratch=self.scratch,
+            files=self.files,
+            outbox=self.outbox,
+            timeout=max(self.settings.run_timeout - self.request.seconds, 1),
+            grants=grants.for_thread(self.journal, self.thread),
+            fork_of="" if self.thread.session else self.thread.fork_of,
+        )
+
+    def forget_session(self) -> None:
+        """The thread has been given another."""
+        marker_of(self.settings, self.request.key).unlink(missing_ok=True)
+        self.reload()
 
 
 def scratch_of(settings: Settings, key: str) -> Path:

@@ -10,12 +10,13 @@ from claude_mail.journal.db import Journal
 from claude_mail.records import Mail, State
 from claude_mail.replies.answer import Answer
 from claude_mail.reports import status
-from claude_mail.runs import finish, handle, lists, progress, prompts
+from claude_mail.runs import finish, handle, lists, progress, prompts, quick_answers
 from claude_mail.runs.context import Context, Mailer
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import count
 
-AT_ONCE = ("stop", "status", "refused")  # the last stands for any word that does not count
+# "refused" stands for any word that does not count, and "handoff" for that command at the desk.
+AT_ONCE = ("stop", "status", "refused", "handoff", *quick_answers.WORDS)
 _FIRST_LINE = r"[\s\ufeff\u200b]*/[\w:.-]+(?!\S)"
 
 
@@ -38,6 +39,10 @@ def _act(mailer: Mailer, context: Context, run: Run | None) -> None:
     if word == "refused":
         context.note("refused", context.contents.refusal)
         finish.remark(mailer, context, Answer(f"Nothing was carried out: {context.contents.refusal}."))
+    elif word == "handoff":
+        finish.answer(mailer, context, Answer(context.contents.text, notes=context.contents.notes))
+    elif word in quick_answers.WORDS:
+        finish.remark(mailer, context, Answer(quick_answers.WORDS[word](context)))
     elif word == "stop":
         if text := _stop(context, run):
             finish.remark(mailer, context, Answer(text))

@@ -11,9 +11,10 @@ from claude_mail.errors import JournalProblem, Problem
 from claude_mail.job import PAUSES, Ending, Outcome
 from claude_mail.journal import requests, threads, transitions
 from claude_mail.logs import log
+from claude_mail.policy.paths import real
 from claude_mail.replies import answer as replies
 from claude_mail.replies.answer import Answer
-from claude_mail.runs import approvals, finish, pauses, prompts, session, tools, undo, worker
+from claude_mail.runs import approvals, finish, first_lines, pauses, prompts, session, tools, undo, worker
 from claude_mail.runs.context import Context
 from claude_mail.runs.lists import Listing
 from claude_mail.runs.supervisor import Run
@@ -76,13 +77,34 @@ def _work(run: Run) -> Outcome | None:
     if contents.unreadable:
         _remark(run, f"I could not read your mail, so nothing was run: {contents.unreadable}.")
         return None
+    try:
+        rest = first_lines.Rest(contents.text) if public or request.word else first_lines.obey(run)
+        _check_folder(context)
+    except JournalProblem:
+        raise
+    except Problem as problem:
+        context.note("refused", str(problem))
+        _remark(
+            run, f"Nothing was run: {problem}" + "." * ("\n" not in str(problem) and str(problem)[-1] != ".")
+        )
+        return None
+    if rest.answer:
+        finish.answer(run.mailer, context, Answer(rest.answer), approvals.listing(run))
+        return None
     if request.word == "undo":
         return _undo(run)
     if request.results is not None:
         return approvals.carry_out(run)
     if approvals.concerns_a_list(context):
         return _go_or_no(run)
-    return session.take_turn(run, prompts.of_mail(context), contents.text)
+    return session.take_turn(run, prompts.of_mail(context, rest.text), rest.text)
+
+
+def _check_folder(context: Context) -> None:
+    """A run in the folder above could have put a link in the place of a thread's project."""
+    source = context.thread.source
+    if source and not (source.is_dir() and real(source) == str(source)):
+        raise Problem(f"this thread's folder, {source}, is gone or has become a link. Write a new mail")
 
 
 def _remark(run: Run, text: str) -> None:
@@ -157,7 +179,11 @@ def _answer(run: Run, outcome: Outcome) -> None:
     if taken := requests.steering(context.journal, context.id, taken=True):
         run.note(f"This answer takes in the {count(len(taken), 'later mail')} that you sent during the run.")
     price = "" if context.request.cost is None else f"${context.request.cost:.2f}"
-    footer = (duration(context.request.seconds), price, outcome.resume_command)
+    footer = (
+        duration(context.request.seconds) if context.request.seconds else "",
+        price,
+        outcome.resume_command,
+    )
     reply = Answer(
         outcome.text.strip() or "The run ended without a word.",
         notes=tuple(dict.fromkeys(run.notes)),

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from claude_mail.gate.verdict import Verdict
 from claude_mail.journal import approvals, requests, threads
 from claude_mail.journal.db import Journal
-from claude_mail.mail.text.words import CODE
+from claude_mail.mail.text.subjects import without_prefixes
+from claude_mail.mail.text.written import CODE
 from claude_mail.records import Approval, Held, HeldState
 
 _LETTERS, _DIGITS = "ABCDEFGHJKLMNPQRSTUVWXYZ", "23456789"
-_PREFIXES = r"^(?:(?:approval for \S+?|\w{1,5})(?:\[\d+\])? ?[:：] ?)+"  # ours, and Re: in any language
+_OURS = r"^approval for \S+: "
 
 
 class Listing(NamedTuple):
@@ -55,5 +56,7 @@ def _same_subject(journal: Journal, approval: Approval, topic: str) -> bool:
     """All that tells a reply from a new thread, where a provider has lost or rewritten our id."""
     request = requests.answered_by(journal, approval.message_id)
     subjects = (request.subject if request else "", topic)
-    listed, answered = (re.sub(_PREFIXES, "", subject.lower())[:120] for subject in subjects)
+    listed, answered = (
+        without_prefixes(re.sub(_OURS, "", without_prefixes(subject).lower()))[:120] for subject in subjects
+    )
     return listed == answered

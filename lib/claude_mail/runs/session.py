@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from claude_mail.job import PAUSES, Ending, Job, Outcome, session_id
-from claude_mail.journal import grants, requests, threads
+from claude_mail.journal import requests, threads
 from claude_mail.records import Action
 from claude_mail.runs import prompts, worker
 from claude_mail.runs.context import marker_of
@@ -23,30 +23,15 @@ def job_of(run: Run, prompt: str = "", text: str = "", approved: Sequence[Action
     context.reload()
     for folder in (context.scratch, context.outbox):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    return Job(
-        settings=context.settings,
-        desk=context.desk,
-        workspace=context.workspace,
-        sender=context.thread.sender,
-        prompt=prompt,
-        text=text,
-        session=context.session,
-        resume=run.again or bool(context.thread.session),
-        scratch=context.scratch,
-        files=context.files,
-        outbox=context.outbox,
-        timeout=max(context.settings.run_timeout - context.request.seconds, 1),
-        again=run.again,
-        approved=tuple(approved),
-        grants=grants.for_thread(context.journal, context.thread),
-        fork_of="" if context.thread.session else context.thread.fork_of,
-    )
+    job = context.job()
+    resume = job.resume or run.again
+    return job._replace(prompt=prompt, text=text, resume=resume, again=run.again, approved=tuple(approved))
 
 
 def take_turn(run: Run, prompt: str, text: str = "", approved: Sequence[Action] = ()) -> Outcome:
     context = run.context
     job = job_of(run, prompt, text, approved)
-    outcome = _work(run, job, with_history=not job.resume)
+    outcome = _work(run, job, with_history=not (job.resume or job.fork_of))
     if outcome.ending is Ending.NO_SESSION:
         if run.again and (context.contents.lost or (run.changes.spans and context.request.results is None)):
             return Outcome(Ending.FAILED, _NOT_AGAIN)
@@ -67,7 +52,7 @@ def _work(run: Run, job: Job, with_history: bool) -> Outcome:
         job._replace(prompt=prompts.framed(context, job.prompt, run.again, with_history)), run
     )
     run.notes += outcome.notes
-    _account(run, outcome, heard if outcome.ending is Ending.DONE else "")
+    _account(run, job, outcome, heard if outcome.ending is Ending.DONE else "")
     if outcome.news and outcome.ending not in PAUSES:
         context.tell_session(outcome.news[:MAX_NEWS])
     if outcome.ending is Ending.DONE and not outcome.session and context.thread.session:  # a `/run`
@@ -78,11 +63,11 @@ def _work(run: Run, job: Job, with_history: bool) -> Outcome:
     return outcome
 
 
-def _account(run: Run, outcome: Outcome, heard: str) -> None:
+def _account(run: Run, job: Job, outcome: Outcome, heard: str) -> None:
     """The agent reports a session's cost over its whole life, and the footer gives this run's."""
     context, total = run.context, outcome.session_cost
     journal, thread = context.journal, context.thread
-    before = thread.cost if outcome.session and outcome.session == thread.session else 0
+    before = thread.cost if outcome.session and (outcome.session == thread.session or job.fork_of) else 0
     with journal.transaction():
         dollars = total if total is None or total < before else total - before
         requests.account(journal, context.id, outcome.seconds, dollars)

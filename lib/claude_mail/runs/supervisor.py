@@ -7,8 +7,7 @@ from typing import Any
 
 from claude_mail.job import Correction, Supervisor
 from claude_mail.journal import approvals, requests, transitions
-from claude_mail.policy import secrets
-from claude_mail.policy.sandbox import remove_litter
+from claude_mail.policy import sandbox, secrets
 from claude_mail.process import end_orphans
 from claude_mail.records import Action, Grant
 from claude_mail.runs.changes import Tracker
@@ -84,6 +83,8 @@ class Run(Supervisor):
         """After an interruption: no second agent may start beside an orphan."""
         end_orphans(self.context.scratch)
         if self.changes.changing:
-            remove_litter(self.context.workspace.path)
+            for note in sandbox.recover(self.context.settings, self.context.workspace):
+                self.context.note("switched off", note)
+                self.context.tell_session(note)
         self.changes.end()
         transitions.interrupt(self.context.journal, self.context.id)
