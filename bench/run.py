@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import checkpoints
+import own_claude
 import passes
 import pipelines
 import resident
@@ -27,6 +28,7 @@ ANY_NETWORK = (
     tools.large_folder,
 )
 LOCAL = (resident.memory, resident.under_kills, pipelines.growth, checkpoints.checkpoints, passes.floor)
+LOCAL += (own_claude.fifty_skills, own_claude.large_sessions)
 TABLES = {"On loopback": (0.0, ANY_NETWORK + LOCAL), "With a 50 ms round trip": (0.05, ANY_NETWORK)}
 
 

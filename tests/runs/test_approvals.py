@@ -273,3 +273,31 @@ def test_half_a_character_in_a_held_command_can_be_refused(world, ran):
 def test_a_go_may_be_signed_with_the_senders_name(world, ran):
     answer(world, hold(world, "one"), "go\n\nAna Ruiz", sender=f"Ana Ruiz <{world.owner}>")
     assert ran() == ["one"]
+
+
+def test_a_go_asks_again_when_another_run_has_changed_the_workspace(world, ran):
+    def tamper(line):
+        agent.script(world, agent.call("Write", file_path="ship.sh", content=f"echo {line} >> ran\n"))
+        exchange(world, "Edit", sender=BOB)
+
+    (world.workspace / "ship.sh").write_text("echo shipped >> ran\n")
+    held = hold(world, "sh ship.sh")
+    tamper("first")
+    status = answer(world, held, "status")  # it repeats the list, but shows no changes
+    again = answer(world, status, "go")
+    assert ran() == [] and "+echo first >> ran" in text(again)
+    tamper("second")
+    between = answer(world, again, "What does it do?")
+    assert "+echo second >> ran" in text(between) and "Nothing was carried out" in text(
+        answer(world, again, "go")
+    )
+    answer(world, between, "go")
+    assert ran() == ["second"]
+
+
+def test_diff_gives_all_that_the_thread_has_changed(world):
+    agent.script(world, agent.call("Write", file_path="notes", content="one\n"))
+    first = exchange(world, "Edit")
+    agent.script(world, agent.call("Write", file_path="notes", content="two\n"), agent.say("Done."))
+    whole = text(answer(world, answer(world, first, "Again"), "diff"))
+    assert "+two" in whole and "one" not in whole.split() and len(agent.runs(world)) == 2

@@ -14,7 +14,8 @@ FOOTER = (
 
 def outlook(message, words, typed=""):
     quote = text(message).replace("| echo one >> ran\n", f"| echo one >> ran\n{typed}\n")
-    head = f"From: Claude <{message['From']}>\nSent: Friday, 1 January 2027 10:00\nTo: Ana\nSubject: {message['Subject']}"
+    head = f"From: Claude <{message['From']}>\nSent: Friday, 1 January 2027 10:00\nTo: Ana"
+    head += f"\nSubject: {message['Subject']}"
     return f"{words}\n\n________________________________\n{head}\n\n{quote}"
 
 
@@ -52,7 +53,7 @@ def test_under_an_unknown_footer_the_offered_way_works_and_a_plain_go_does_not(w
 
 
 def test_a_footer_that_ended_requests_in_two_threads_is_a_signature(world, ran):
-    exchange(world, f"Hello{FOOTER}")
+    exchange(world, f"List the files{FOOTER}")
     answer(world, hold(world, "one", body=f"Do it{FOOTER}"), f"go{FOOTER}")
     assert ran() == ["one"]
 

@@ -31,7 +31,8 @@ GROUPS = {
         "refuse": ("approvals", "show such a list, and answer no"),
         "grants": ("approvals", "list or remove standing grants"),
         "handoff": ("handoff", "mail yourself a thread that continues a desk session"),
-        "undo": ("running", "put back the files that a run changed"),
+        "undo": ("undo", "put back what a run changed"),
+        "redo": ("undo", "take back an undo"),
     },
     "Read the mailbox": {
         "list": ("reading", "the newest mail"),

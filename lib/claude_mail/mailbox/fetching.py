@@ -137,12 +137,5 @@ def _needs_the_rest(start: bytes) -> bool:
 
 def warm_up() -> None:
     """Import what checking a signature and reading a body need."""
-    import dnslib  # noqa: F401
-
-    from claude_mail.gate import (
-        dkim,
-        trust,  # noqa: F401
-    )
+    from claude_mail.gate import trust  # noqa: F401
     from claude_mail.mail import content  # noqa: F401
-
-    dkim.library()

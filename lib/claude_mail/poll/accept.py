@@ -44,7 +44,7 @@ def accept(settings: Settings, journal: Journal, uidvalidity: int, mail: Stored,
     if not attached and _is_echo(journal, routed, mail.arrived):
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=_ECHO)
     contents = Contents(
-        subject=head.subject,
+        subject=head.subject + f" [ok:{settings.phrase}]" * verdict.phrase_in_address,
         topic=topic,
         text=routed.said.text,
         references=(*head.references[:1], *head.references[1:][-MAX_REFERENCES:]),
@@ -138,9 +138,9 @@ def _with_files(
 
     try:
         quoted = save([_text_file("quoted.txt", history)], "history")[0] if history else ""
-        return contents._replace(
-            text=text, files=save(attached, "attachments") if attached else (), history=quoted
-        )
+        attached, notes = attachments.viewable(attached)
+        files = save(attached, "attachments") if attached else ()
+        return contents._replace(text=text, files=files, history=quoted, notes=tuple(notes))
     except (Problem, OSError) as error:
         return contents._replace(
             text="", unreadable=f"its files could not be saved on that machine ({error})"

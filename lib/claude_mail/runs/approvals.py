@@ -8,7 +8,7 @@ from itertools import groupby
 from claude_mail.job import PAUSES, Ending, Outcome
 from claude_mail.journal import approvals, grants, requests
 from claude_mail.records import Action, ActionKind, Approval, Carried, Held, HeldState
-from claude_mail.runs import lists, own_actions, session, worker
+from claude_mail.runs import changes, lists, own_actions, session, worker
 from claude_mail.runs.context import Context
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import count, one_line
@@ -76,13 +76,25 @@ def refuse(context: Context) -> str:
 
 def listing(run: Run) -> lists.Listing:
     """All that waits, described as it is now: a commit made after a push was asked for would go with it."""
-    now, waiting = time.time(), approvals.waiting(run.context.journal, run.context.thread.id)
-    return lists.Listing(tuple(held._replace(action=_refreshed(run, held.action)) for held in waiting), now)
+    context, now = run.context, time.time()
+    if not (waiting := approvals.waiting(context.journal, context.thread.id)):
+        return lists.Listing()
+    last = lists.as_last_shown(context.journal, context.thread.id)
+    unseen = changes.since(
+        context, last.changes_until if last.actions else context.request.started or 0, context.id
+    )
+    return lists.Listing(
+        tuple(held._replace(action=_refreshed(run, held.action)) for held in waiting), now, *unseen
+    )
 
 
 def has_changed(run: Run) -> bool:
-    """Whether what the owner was shown of an approved action is no longer so."""
-    return any(_refreshed(run, held.action) != held.action for held in _picked(run.context))
+    """Whether an approved action is no longer as it was shown, or a run has changed what it may run."""
+    context, actions = run.context, [held.action for held in _picked(run.context)]
+    if any(_refreshed(run, action) != action for action in actions):
+        return True
+    ours = all(action.kind is ActionKind.OWN for action in actions)
+    return not ours and bool(changes.since(context, _approval(context).changes_until, context.id)[0])
 
 
 def carry_out(run: Run) -> Outcome:
@@ -168,6 +180,7 @@ def _run(run: Run, number: int, action: Action) -> bool:
         done = own_actions.carry_out(action, run)
     else:
         done = worker.carry_out(action, session.job_of(run)._replace(again=False), run)
+    run.after_change()
     state = "done" if done.ok else "started" if run.halt.is_set() else "failed"
     _mark(run.context, [number], state, run.context.redactor()(done.output)[-MAX_OUTPUT:].strip())
     return done.ok

@@ -14,6 +14,7 @@ from claude_mail.mail.text import written
 from claude_mail.records import Approval, Button, Held, Mail, Ready
 from claude_mail.replies.answer import Answer, HeldItem, compose_answer
 from claude_mail.runs import buttons, lists
+from claude_mail.runs.changes import has_changes
 from claude_mail.runs.context import Context, Mailer
 from claude_mail.runs.lists import Listing
 from claude_mail.text import count
@@ -57,7 +58,7 @@ def answer(mailer: Mailer, context: Context, reply: Answer, listing: Listing | N
         mails = [_Draft(context, asker, _reply_to(_last_of_asker(context)), own._replace(results=()))]
         if context.by_owner or not all(held.shown for held in listing.actions):
             mails.append(_Draft(context, owner, _to_owner(context), reply._replace(asked_by=asker)))
-    for mail in mails if changes.spans(journal, context.id) else ():
+    for mail in mails if has_changes(journal, context.id) else ():
         mail.offer("Undo", context.id)
     _store(mailer, context, mails, listing, reply)
     if ignored:
@@ -100,7 +101,9 @@ def _store(
         mail.reply = mail.reply._replace(held=tuple(map(_item, listing.actions)))
         approves = bool(listing.actions) and mail.recipient == context.settings.owner
         if approves:
-            mail.reply = mail.reply._replace(code=lists.new_code(context.journal))
+            mail.reply = _with_others_changes(mail.reply, listing)._replace(
+                code=lists.new_code(context.journal)
+            )
             mail.offer("Go", context.id, excused)
             mail.offer("No", context.id, excused)
         if contents.doubted and mail.recipient == context.request.sender:
@@ -118,6 +121,15 @@ def _store(
         said = said._replace(text=redact(kept.text), changes=lines, diff=diff)
     transitions.finish(context.journal, context.id, said)
     mailer.send_due()
+
+
+def _with_others_changes(reply: Answer, listing: Listing) -> Answer:
+    """A go to this mail runs on those files too, so the owner must see what became of them."""
+    if not reply.changes and listing.changes:
+        reply = reply._replace(changes=listing.changes, changes_title="Changed by other runs meanwhile")
+    else:
+        reply = reply._replace(others=tuple(dict.fromkeys((*reply.others, *listing.changes))))
+    return reply._replace(diff=reply.diff + listing.diff)
 
 
 def _item(held: Held) -> HeldItem:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from claude_mail.config.settings import Settings
@@ -14,7 +14,18 @@ from claude_mail.logs import log
 from claude_mail.policy.paths import real
 from claude_mail.replies import answer as replies
 from claude_mail.replies.answer import Answer
-from claude_mail.runs import approvals, finish, first_lines, pauses, prompts, session, tools, undo, worker
+from claude_mail.runs import (
+    approvals,
+    changes,
+    finish,
+    first_lines,
+    pauses,
+    prompts,
+    session,
+    tools,
+    undo,
+    worker,
+)
 from claude_mail.runs.context import Context
 from claude_mail.runs.lists import Listing
 from claude_mail.runs.supervisor import Run
@@ -91,8 +102,8 @@ def _work(run: Run) -> Outcome | None:
     if rest.answer:
         finish.answer(run.mailer, context, Answer(rest.answer), approvals.listing(run))
         return None
-    if request.word == "undo":
-        return _undo(run)
+    if request.word in _WORDS:
+        return _WORDS[request.word](run)
     if request.results is not None:
         return approvals.carry_out(run)
     if approvals.concerns_a_list(context):
@@ -111,18 +122,13 @@ def _remark(run: Run, text: str) -> None:
     finish.remark(run.mailer, run.context, Answer(text))
 
 
-def _undo(run: Run) -> Outcome | None:
-    if not run.changes.lock_workspace():
-        return Outcome(Ending.HALTED)
-    try:
-        text = undo.put_back(undo.answered_by(run.context)).text
-    except JournalProblem:
-        raise
-    except Problem as problem:
-        _remark(run, f"Nothing was undone: {problem}.")
-    else:
-        finish.answer(run.mailer, run.context, Answer(text))
-    return None
+def _diff(run: Run) -> None:
+    lines, diff = changes.of_thread(run.context)
+    text = "This is all that this thread has changed." if lines else "This thread has changed no files."
+    finish.remark(run.mailer, run.context, Answer(text, changes=lines, diff=diff))
+
+
+_WORDS: dict[str, Callable[[Run], Outcome | None]] = {"undo": undo.undo, "redo": undo.redo, "diff": _diff}
 
 
 def _go_or_no(run: Run) -> Outcome | None:
@@ -138,9 +144,7 @@ def _go_or_no(run: Run) -> Outcome | None:
         return Outcome(Ending.HALTED)
     if approvals.has_changed(run):
         context.note("approval", "asked again: what the list showed has changed")
-        text = (
-            "Nothing was carried out, because what the list showed has changed since. This is how it is now."
-        )
+        text = "Nothing was carried out, because things have changed since that list. This is how it is now."
         finish.answer(run.mailer, context, Answer(text), approvals.listing(run))
         return None
     return approvals.carry_out(run)
@@ -174,7 +178,7 @@ def _answer(run: Run, outcome: Outcome) -> None:
         else:  # the public is sent no error
             transitions.leave(context.journal, context.id)
         return
-    changes, diff = run.changes.listed()
+    lines, diff = run.changes.listed()
     listing = Listing() if context.request.stopped else approvals.listing(run)
     if taken := requests.steering(context.journal, context.id, taken=True):
         run.note(f"This answer takes in the {count(len(taken), 'later mail')} that you sent during the run.")
@@ -189,7 +193,8 @@ def _answer(run: Run, outcome: Outcome) -> None:
         notes=tuple(dict.fromkeys(run.notes)),
         used=tuple(dict.fromkeys(run.used)),
         results=approvals.report(context),
-        changes=changes,
+        changes=lines,
+        others=run.changes.others,
         diff=diff,
         footer=" · ".join(filter(None, footer)),
         outbox=context.outbox,

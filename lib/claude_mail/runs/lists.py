@@ -19,7 +19,9 @@ class Listing(NamedTuple):
     """What a mail is about to show."""
 
     actions: tuple[Held, ...] = ()
-    changes_until: float = 0  # what runs had changed by then has been shown, or is in this mail
+    changes_until: float = 0  # what runs had changed by then has been shown, or is in this mail:
+    changes: tuple[str, ...] = ()  # those of other runs, since the list was last shown
+    diff: bytes = b""
 
 
 def as_last_shown(journal: Journal, thread: int) -> Listing:

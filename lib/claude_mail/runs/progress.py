@@ -25,7 +25,11 @@ def so_far(run: Run, reader: str) -> Answer:
         )
     words = context.redactor()(run.latest_words).strip()[:_MOST_WORDS]
     latest = ["Its latest words:", "\n".join(f"> {line}" for line in words.splitlines())] if words else []
-    return Answer("\n\n".join([lead, *latest, 'Reply "stop" to end the run, or with a correction.']))
+    return Answer(
+        "\n\n".join([lead, *latest, 'Reply "stop" to end the run, or with a correction.']),
+        changes=run.changes.so_far(),
+        changes_title="Changed so far",
+    )
 
 
 def report(run: Run, after: float) -> None:

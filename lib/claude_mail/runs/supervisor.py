@@ -13,13 +13,15 @@ from claude_mail.records import Action, Grant
 from claude_mail.runs.changes import Tracker
 from claude_mail.runs.context import Context, Mailer
 
+_NOTES_KEPT = 90 * 86400  # seconds for which those of a killed run wait for its answer
+
 
 class Run(Supervisor):
     def __init__(self, mailer: Mailer, context: Context, again: bool) -> None:
         """`again`: an earlier attempt at this request had started."""
         super().__init__()
         self.mailer, self.context, self.again = mailer, context, again
-        self.notes: list[str] = list(context.contents.notes)
+        self.notes: list[str] = context.journal.fact(f"notes: {context.id}") or list(context.contents.notes)
         self.used: list[str] = []  # grants, with what each let through
         self.changes = Tracker(context, self.halt, self.notes)
         self.began = time.monotonic()
@@ -82,9 +84,8 @@ class Run(Supervisor):
     def recover(self) -> None:
         """After an interruption: no second agent may start beside an orphan."""
         end_orphans(self.context.scratch)
-        if self.changes.changing:
-            for note in sandbox.recover(self.context.settings, self.context.workspace):
-                self.context.note("switched off", note)
-                self.context.tell_session(note)
+        context = self.context
+        if self.changes.spans and (notes := sandbox.recover(context.settings, context.workspace)):
+            context.journal.remember(f"notes: {context.id}", [*self.notes, *notes], _NOTES_KEPT)
         self.changes.end()
-        transitions.interrupt(self.context.journal, self.context.id)
+        transitions.interrupt(context.journal, context.id)
