@@ -66,6 +66,9 @@ def test_no_ref_or_graft_hides_a_commit_from_the_preview(rig):
     assert listed(rig, "git -C repo push origin main") == shown
 
     (repo / ".git/info/grafts").unlink()
+    shallow = write(repo / ".git/shallow", git(repo, "rev-parse", "HEAD") + "\n")
+    assert "there may be more" in listed(rig, "git -C repo push").details[-1]
+    shallow.unlink()
     git(repo, "push", "origin", "refs/heads/main")
     forced = listed(rig, f"git -C repo push origin +{first}:main :unrelated")
     assert {"2 commits dropped from main by force:", "Deletes unrelated"} <= set(forced.details)
@@ -100,6 +103,10 @@ def test_describing_runs_nothing_and_shows_no_secret(rig):
     for key in ("gpg.program", "core.pager", "core.sshCommand", "core.fsmonitor"):
         git(repo, "config", key, f"./{program.name}")
     details = "\n".join(listed(rig, "git -C repo push").details)
+    git(repo, "config", "man.viewer", "mine")
+    git(repo, "config", "man.mine.cmd", f"touch {ran} #")
+    for words in ("--help origin", "--no-dry-run --verify --receive-pack=./program"):
+        listed(rig, f"git -C repo push {words}")
     assert not ran.exists()
     assert "1 commit" in details
     assert "CANARY" not in details

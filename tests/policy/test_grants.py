@@ -134,6 +134,29 @@ def test_the_owners_remote_is_read_with_no_hook_and_no_write_through_a_link(rig)
     assert not ran.exists()
 
 
+@pytest.mark.parametrize("kind", ["--depth=1", "--filter=blob:none", "worktree", "no sandbox"])
+def test_every_kind_of_repository_is_fetched_and_previewed(rig, kind):
+    repo, remote = rig.repository()
+    lines = "".join(f"line {number}\n" for number in range(500))
+    for ending in "ab":
+        commit(repo, "long.txt", lines + ending)
+    git(repo, "push")
+    git(remote, "config", "uploadpack.allowFilter", "true")
+    work = rig.home / "apart"
+    if kind == "worktree":
+        git(repo, "worktree", "add", "--detach", work)
+    else:
+        git(rig.home, "clone", *[kind] * kind.startswith("-"), f"file://{remote}", work)
+    rig.configure(WORKSPACE=work, CLAUDE_PERMISSION_MODE="acceptEdits" if kind == "no sandbox" else "sandbox")
+    tip = commit(repo, "long.txt", lines.replace("line 7\n", "") + "a")
+    git(repo, "push")
+    agent = Agent(rig)
+    agent.run("git fetch --all --tags 2>&1")
+    assert git(work, "rev-parse", "origin/main") == tip
+    commit(work)
+    assert agent.listed("git push origin HEAD:refs/heads/new").details[1] == "1 commit to new (new there):"
+
+
 def test_only_plain_reads_of_the_owners_remote_are_free(rig):
     repo, remote = rig.repository()
     log = rig.folder / "gh.log"
@@ -208,10 +231,14 @@ def test_a_standing_push_stretches_no_further(rig, standing):
     orphan = git(repo, "commit-tree", "-m", "Unrelated", "main~2^{tree}")
     ci = commit(repo, ".github/workflows/ci.yml", "evil")
     git(repo, "revert", "--no-edit", "HEAD")
+    git(repo, "switch", "--detach", ours)
+    leak = commit(repo, "notes.txt", "The password is hunter2-Xy7\n")
+    git(repo, "switch", "fix")
+    write(repo / ".env", "DB_PASSWORD=hunter2-Xy7")
     rolled_back = git(repo, "commit-tree", "-m", "Merge", "-p", "origin/fix", "-p", "main~", "main~^{tree}")
     pushes = [
         *(f"origin {ours}:{target}" for target in ("main", "theirs", "refs/tags/v2", "refs/for/main")),
-        *(f"origin {source}:refs/heads/new" for source in (orphan, ci, "HEAD", rolled_back)),
+        *(f"origin {source}:refs/heads/new" for source in (orphan, ci, "HEAD", rolled_back, leak)),
         "origin v1", "origin :fix", "origin +main:fix", "origin main:fix", f"-f origin {ours}:fix",
         f"--tags origin {ours}:fix", f"second {ours}:refs/heads/new", f"origin {ours}:fix && gh pr create",
     ]  # fmt: skip
@@ -227,7 +254,7 @@ def test_a_standing_push_stretches_no_further(rig, standing):
     true = file.read_bytes()
     file.unlink()
     file.write_bytes(zlib.compress(b"commit %d\0%s" % (len(body), body)))
-    assert agent.kind(f"git -C repo push origin {evil}:fix") == "held"
+    assert "could not be checked" in agent.listed(f"git -C repo push origin {evil}:fix").details[-1]
     file.write_bytes(true)
 
     write(repo / ".git/hooks/pre-push", "#!/bin/sh\n./check", 0o755)
@@ -238,7 +265,15 @@ def test_a_standing_push_stretches_no_further(rig, standing):
 def test_deleting_is_held_only_for_the_owners_files(rig):
     repo, _ = rig.repository(".")
     commit(repo, ".gitignore", "/build\n__pycache__\n")
-    for name in ("build/a.o", "src/__pycache__/a.pyc", "src/a.py", "mine/a", "mine.txt", "src/mine.txt"):
+    for name in (
+        "build/a.o",
+        "src/__pycache__/a.pyc",
+        "src/a.py",
+        "mine/a",
+        "mine.txt",
+        "src/mine.txt",
+        "../a",
+    ):
         write(repo / name)
     (repo / "link").symlink_to("src")
     made = {os.fspath(repo / name) for name in ("mine", "mine/a", "mine.txt", "link")}
@@ -246,7 +281,7 @@ def test_deleting_is_held_only_for_the_owners_files(rig):
     free = [
         "rm -rf build mine link", "rm -f mine* gone", "cd mine && rm a", "touch t; rm t", 'rm "$TMPDIR/a"',
         "find . -name __pycache__ -type d -exec rm -rf {} +", "find src -name '*.pyc' -delete",
-        "git clean -fdX",
+        "git clean -fdX", 'd=$(mktemp -d); rm -r "$d" /tmp/never-made-here',
     ]  # fmt: skip
     held = [
         "rm notes.txt", "rm *.txt", "rm -r build/../src", "rm -r link/", "rm -rf .", "rm -rf .git", "rm ../a",

@@ -61,6 +61,7 @@ GATED = {
         "case $1 in up) git push;; esac",
         "git push 'unclosed",
         "git 2>&1 push",
+        "echo {\U0010fffd..3} {1\U000e0100}; git push",
         "bash <<< 'git push'",
     ],
     "deletes files": [

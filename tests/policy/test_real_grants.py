@@ -38,6 +38,8 @@ def test_a_go_opens_what_it_names_and_the_work_stays_in_the_sandbox(rig, api):
             bash(f"{forge.pip_install(sys.executable, 'tiny')} && {forge.npm_install('tiny')}"),
             bash("git commit -am 'Add tiny'"),
             bash("git push"),
+            bash("git switch -c next"),
+            bash("git push -u origin next"),
             bash(f"{PROXIED} sh -c 'g=git; $g push {forge.index}/project.git HEAD:main; $g fetch'"),
             bash("git push origin HEAD:main"),
         )
@@ -47,4 +49,4 @@ def test_a_go_opens_what_it_names_and_the_work_stays_in_the_sandbox(rig, api):
     tips = [git(forge.remote, "log", "-1", "--format=%s", branch) for branch in ("fix", "main")]
     assert tips == ["Add tiny", "Theirs"] and git(repo, "rev-parse", "@{u}") == git(repo, "rev-parse", "HEAD")
     assert [action.text for action in outcome.held] == ["reach 127.0.0.1", "git push origin HEAD:main"]
-    assert [detail.split()[0] for detail in used] == ["localhost", "pushed"]
+    assert [detail.split()[0] for detail in used] == ["localhost", "pushed", "pushed"]

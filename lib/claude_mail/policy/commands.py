@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import approved, deletes, gated, grants, owner, remote_reads, shell, standing_push
+from claude_mail.policy import approved, gated, grants, owner, remote_reads, shell, standing_push
 from claude_mail.policy.decision import Decision, Input
+from claude_mail.policy.deletes import Deletes
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.remote import GitFailed
 from claude_mail.policy.repository import Repository
@@ -46,20 +47,17 @@ class Commands:
         commands = shell.commands(script, self._reach.workspace)
         ours = [command for command in commands if self._is_ours(command, script)]
         others = [command for command in commands if command not in ours]
-        if reason := self._gated(others, commands):
-            return Decision("held", self._gated(commands, commands) or reason)
+        unserved = self._gated(ours, script)
+        if reason := self._gated(others, script):
+            return Decision("held", unserved or reason)
         local = all(re.match(f"git |{_ONLY_SHOWS}", gated.as_line(command.words)) for command in others)
-        if (
-            ours
-            and (local or not input.get(_OUTSIDE))
-            and (served := self._serve(script, ours, commands, plain))
-        ):
-            asked = served.kind == "denied" and input.get(_OUTSIDE)
-            return Decision("held", self._gated(ours, commands) or gated.NETWORK) if asked else served
-        if reason := self._gated(ours, commands):
-            return Decision("held", reason)
-        if input.get(_OUTSIDE):
-            return Decision("held", "asks to run outside the sandbox")
+        leaves = input.get(_OUTSIDE)
+        if ours and (local or not leaves) and (served := self._serve(script, ours, commands, plain)):
+            return (
+                Decision("held", unserved or gated.NETWORK) if served.kind == "denied" and leaves else served
+            )
+        if unserved or leaves:
+            return Decision("held", unserved or "asks to run outside the sandbox")
         if self._sandbox.prepare() == "acceptEdits":
             return Decision("held", "runs a command with no sandbox")
         return closed or self._change(plain)
@@ -84,18 +82,18 @@ class Commands:
         self._sandbox.restore_gits()
         return decision
 
-    def _gated(self, some: list[shell.Command], every: list[shell.Command]) -> str:
-        """Why the first of `some` that needs a go does."""
+    def _gated(self, commands: list[shell.Command], script: str) -> str:
+        """Why the first of them that needs a go does."""
         hosts, confined = grants.hosts(self._job), self._sandbox.mode == "sandbox"
+        deletes = Deletes(script, self._job, self._supervisor, self._reach, confined)
         # After a move, a name no longer stands for the file that we would judge.
-        moves = any(re.match(r"(mv|ln|git mv)( |$)", gated.as_line(command.words)) for command in every)
-        for command in some:
+        moves = any(re.match(r"(mv|ln|git mv)( |$)", gated.as_line(command.words)) for command in commands)
+        judged = self._job.workspace.is_checkout or not moves
+        for command in commands:
             reason = gated.why(command.words, hosts)
-            if reason == gated.DELETES and (self._job.workspace.is_checkout or not moves):
-                reason *= not deletes.are_free(command, self._job, self._supervisor, self._reach, confined)
-            if reason:
+            if reason and not (reason == gated.DELETES and judged and deletes.are_free(command)):
                 return reason
-        return gated.why_not_in_sandbox([c.words for c in some]) if confined else ""
+        return gated.why_not_in_sandbox(command.words for command in commands) if confined else ""
 
     def _is_ours(self, command: shell.Command, script: str) -> bool:
         """Whether it has the form of a read or a push that we might make ourselves."""
@@ -112,10 +110,9 @@ class Commands:
     ) -> Decision | None:
         """None if one of them is not for the owner's remote, or not covered."""
         job, supervisor = self._job, self._supervisor
-        if self._sandbox.prepare() == "acceptEdits" and (
-            "pull" in ours[0].words or not shell.alone(script, "")
-        ):
-            return None  # a merge runs the project's filters
+        merges = "pull" in ours[0].words  # which runs the project's filters
+        if self._sandbox.prepare() == "acceptEdits" and (merges or not shell.alone(script, "")):
+            return None
         views = [command for command in ours if command.words[0] == "gh"]
         earlier = [c for c in every[: every.index(views[-1])] if c not in ours] if views else []
         if not all(re.match(_ONLY_SHOWS, gated.as_line(c.words)) for c in earlier):

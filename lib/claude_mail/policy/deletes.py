@@ -17,48 +17,56 @@ from claude_mail.policy.repository import Repository
 
 MAX_PATHS = 500  # that are judged one by one, at about 10 ms each
 _MAX_FOLDERS = 100_000
-_TEMPORARY = r"\$(TMPDIR|\{TMPDIR\})(/[\w-][\w.*-]*)+/?"  # the sandbox's own
+_MKTEMP = r"""\b(\w+)="?\$\(mktemp( -d)?\)"""
 
 
 class _Unknown(Exception):
     """What it would delete cannot be told."""
 
 
-def are_free(command: shell.Command, job: Job, supervisor: Supervisor, reach: Reach, confined: bool) -> bool:
-    """`confined`: it would run in the sandbox."""
-    from claude_mail.workspace.checkpoints.store import Store  # 10 ms, which only a deletion pays
+class Deletes:
+    """For one script. `confined`: it would run in the sandbox."""
 
-    store = Store(job.settings, job.workspace.path)
-    judged: set[str] = set()
+    def __init__(self, script: str, job: Job, supervisor: Supervisor, reach: Reach, confined: bool) -> None:
+        self._script, self._job, self._supervisor, self._reach = script, job, supervisor, reach
+        self._confined = confined
+        self._judged: dict[str, bool] = {}
 
-    def is_free(path: str) -> bool:
-        if inside(path, reach.outbox) or inside(path, reach.cache):
+    def are_free(self, command: shell.Command) -> bool:
+        words = [word for word in command.words if not self._is_temporary(word)]
+        try:
+            if not command.folders or any(shell.UNKNOWN in word for word in words):
+                raise _Unknown
+            paths = (path for folder in command.folders for path in _targets(words, folder, self._job))
+            return all(map(self._is_free, paths))
+        except _Unknown:
+            return self._confined and self._job.workspace.is_checkout
+
+    def _is_temporary(self, word: str) -> bool:
+        found = re.fullmatch(r"\$\{?(\w+)\}?((/[\w*-][\w.*-]*)*)/?", word)
+        made = (name for name, _ in re.findall(_MKTEMP, self._script))
+        return bool(self._confined and found and (found[1] in made or (found[1] == "TMPDIR" and found[2])))
+
+    def _is_free(self, path: str) -> bool:
+        reach = self._reach
+        if any(inside(path, folder) for folder in (reach.outbox, reach.cache, reach.temp)):
             return True
         if not inside(path, reach.workspace) or path == reach.workspace:
-            return False
-        if job.workspace.is_checkout or not os.path.lexists(path):
+            return inside(path, real("/tmp")) and not os.path.lexists(path)  # made in the sandbox's own
+        if self._job.workspace.is_checkout or not os.path.lexists(path):
             return True
-        judged.add(path)
-        return len(judged) <= MAX_PATHS and (store.rebuildable(path) or supervisor.made_here(path))
+        parts = path[len(reach.workspace) + 1 :].split("/")  # from the top: one folder may settle thousands
+        places = ("/".join([reach.workspace, *parts[: end + 1]]) for end in range(len(parts)))
+        return any(map(self._is_rebuildable, places)) or (
+            len(self._judged) < MAX_PATHS and self._supervisor.made_here(path)
+        )
 
-    words = [word for word in command.words if not (confined and re.fullmatch(_TEMPORARY, word))]
-    try:
-        if not command.folders or any(shell.UNKNOWN in word for word in words):
-            raise _Unknown
-        paths = (path for folder in command.folders for path in _targets(words, folder, job))
-        return all(map(is_free, _by_cache(paths)))
-    except _Unknown:
-        return confined and job.workspace.is_checkout
+    def _is_rebuildable(self, path: str) -> bool:
+        from claude_mail.workspace.checkpoints.store import Store  # 10 ms, which only a deletion pays
 
-
-def _by_cache(paths: Iterator[str]) -> Iterator[str]:
-    """A tool's folder stands for each of its many files."""
-    seen = set()
-    for path in paths:
-        place = folder if (folder := os.path.dirname(path)).endswith("/__pycache__") else path
-        if place not in seen:
-            seen.add(place)
-            yield place
+        if path not in self._judged and len(self._judged) < MAX_PATHS:
+            self._judged[path] = Store(self._job.settings, self._job.workspace.path).rebuildable(path)
+        return self._judged.get(path, False)
 
 
 def _targets(words: list[str], folder: str, job: Job) -> Iterator[str]:

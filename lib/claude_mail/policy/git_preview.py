@@ -48,8 +48,8 @@ def describe(script: str, folder: str, job: Job, supervisor: Supervisor) -> Prev
                     lines += _push(planned, updates)
                     sealed += [(update.commit, update.target) for update in updates]
                     offered.append(standing_push.offer(planned))
-            except GitFailed as error:
-                lines.append(f"What this push sends could not be checked: {error}")
+            except GitFailed:
+                lines.append("What this push sends could not be checked: git cannot read the history")
         elif words is not None:
             lines.append("No repository could be read there, so its remote and commits are unknown")
         if repository:
@@ -83,14 +83,21 @@ def _push(planned: Push, updates: list[Update]) -> Iterator[str]:
         yield "What it would push cannot be told from the repository as it is now"
         head = repository.ask("rev-parse", "--verify", "--quiet", "HEAD")
         updates = [Update(push.NEW, "HEAD", head, "")] * bool(head)
-    planned.fetch_bases(updates)
+    planned.prepare(updates)
     changing = [update for update in updates if update.flag != push.UNCHANGED]
     if not changing:
         yield "No new commits: the remote has them all"
     for update in changing[:MAX_UPDATES]:
         yield from _update(planned, update)
+    if planned.mirror.is_shallow and any(_is_cut(planned, update) for update in changing[:MAX_UPDATES]):
+        yield "The repository lacks the history before these, so there may be more"
     if len(changing) > MAX_UPDATES:
         yield f"and {len(changing) - MAX_UPDATES:,} more branches or tags"
+
+
+def _is_cut(planned: Push, update: Update) -> bool:
+    old = [planned.mirror.refs[update.target]] if update.target in planned.mirror.refs else []
+    return bool(update.commit and planned.lacking(update.commit, "rev-list", "--max-parents=0", known=old))
 
 
 def _update(planned: Push, update: Update) -> Iterator[str]:

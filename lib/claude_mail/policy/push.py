@@ -12,13 +12,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail.job import Job, Supervisor
+from claude_mail.logs import log
 from claude_mail.policy import owner, remote, shell
+from claude_mail.policy.paths import Reach, real
 from claude_mail.policy.remote import GitFailed, Mirror
 from claude_mail.policy.repository import Repository
+from claude_mail.text import one_line
 
 NEW, FORWARD, FORCED, DELETED, REFUSED, UNCHANGED = "* +-!="  # git's own flags
 _VALUED = ("--push-option", "--receive-pack", "--exec", "--repo", "--recurse-submodules")
-_CHOOSING = ("-C", "-c", "--git-dir", "--work-tree")  # git's own options that bear on a push
+# git's own options and settings that bear on a push, and name no program for our dry run to start.
+_PLACING = ("-C", "--git-dir", "--work-tree")
+_STEERING = (
+    r"(?is)(remote\.([^=]+\.(url|pushurl|push|mirror)|pushdefault)|(branch|push|url)\.[^=]+|core\.hookspath)"
+    r"(=.*)?"
+)
+_OBSCURING = r"(?i)\bGIT_(DIR|COMMON|CONFIG|NAME)|--config-env|--namespace|-c\W+include"
 _DRY = ("--dry-run", "--porcelain", "--verbose", "--no-verify", "--no-signed", "--recurse-submodules=no")
 _HELPER = """while read -r line; do case $line in
     capabilities) printf 'push\\noption\\n\\n';;
@@ -53,8 +62,11 @@ class Push:
         try:
             if self.remote:
                 self.mirror.look(self.name)
-        except GitFailed as error:
-            self.unchecked = str(error)
+        except GitFailed as error:  # whose words differ each time, which would void every list
+            log.info(
+                "the remote %s could not be asked: %s", one_line(self.name), job.settings.redact(str(error))
+            )
+            self.unchecked = "it did not answer, or refused us"
 
     def updates(self) -> list[Update]:
         """Empty if git would not get as far as the remote."""
@@ -65,17 +77,28 @@ class Push:
         settings = [f"remote.{name}.vcs=recital", "core.hooksPath=/dev/null", "push.negotiate=false"]
         settings += ["remote.unnamed.url=unnamed"]
         words = [word for setting in settings for word in ("-c", setting)]
-        words += ["push", *self.options, *_DRY, "--", name, *self.specs]
+        words += [
+            "push",
+            *_DRY,
+            *self.options,
+            *_DRY,
+            "--",
+            name,
+            *self.specs,
+        ]  # a first `--help` runs a viewer
         done = self.repository.run(*words, PATH=self._path, GIT_ALLOW_PROTOCOL="recital")
         found = dict.fromkeys(re.findall(r"(?m)^(.)\t(.*):(\S+)\t", done.stdout.decode(errors="replace")))
         sources = [source for flag, source, _ in found if flag != DELETED]
         commits = dict(zip(sources, self.repository.ask("rev-parse", *sources).split(), strict=False))
         return [Update(flag, source, commits.get(source, ""), target) for flag, source, target in found]
 
-    def fetch_bases(self, updates: list[Update]) -> None:
-        """The remote may be ahead of all that the repository has."""
+    def prepare(self, updates: list[Update]) -> None:
+        """Gets the histories that these are judged by. The remote may be ahead of the repository."""
+        refs = self.mirror.refs
         bases = (self.mirror.default, *(update.target for update in updates))
-        self.mirror.fetch(self.name, [ref for ref in bases if ref in self.mirror.refs])
+        self.mirror.fetch(self.name, [ref for ref in bases if ref in refs])
+        if refs:
+            self.mirror.verify([*refs.values(), *(u.commit for u in updates if u.commit)], "--filter=tree:0")
 
     def lacking(self, commit: str, *command: str, known: Sequence[str] = ()) -> str:
         """Runs `log` or `rev-list` on the history of `commit`, without `known` or else all the remote's."""
@@ -99,21 +122,27 @@ def git_commands(script: str, folder: str, job: Job) -> list[tuple[Repository | 
             options, rest = shell.split_git(command.words)
             chosen = _choosing(options)
             pushed = tuple(rest[1:]) if rest[:1] == ["push"] else None
-            hidden = shell.UNKNOWN in " ".join(chosen) or re.search(r"\bGIT_(DIR|COMMON|CONFIG|NAME)", script)
+            hidden = shell.UNKNOWN in " ".join(chosen) or re.search(_OBSCURING, script)
             places = [] if hidden else [Repository(start, job.settings, chosen) for start in command.folders]
-            known = {(place.folder, chosen, pushed): place for place in places if place.path("objects")}
+            known = {(place.folder, chosen, pushed): place for place in places if _may_be_shown(place, job)}
             found.update(known)
             if not known:
                 found["", chosen, pushed] = None
     return [(repository, None if key[2] is None else list(key[2])) for key, repository in found.items()]
 
 
+def _may_be_shown(repository: Repository, job: Job) -> bool:
+    """Another sender is shown the list too."""
+    objects = repository.path("objects")
+    return bool(objects) and (job.by_owner or Reach(job).readable(real(objects)))
+
+
 def _choosing(options: list[str]) -> tuple[str, ...]:
     chosen: list[str] = []
     for option, value in zip(options, [*options[1:], ""], strict=False):
-        if option in _CHOOSING:
+        if option in _PLACING or (option == "-c" and re.fullmatch(_STEERING, value)):
             chosen += [option, str(Path.home()) + value[1:] if value.startswith("~/") else value]
-        elif option.partition("=")[0] in _CHOOSING:
+        elif option.partition("=")[0] in _PLACING:
             chosen.append(option)
     return tuple(chosen)
 

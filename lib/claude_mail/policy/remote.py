@@ -6,7 +6,7 @@ turn a fetch into a write to any file. The private one borrows its objects, and 
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -98,7 +98,9 @@ class Mirror:
         hashing = repository.ask("rev-parse", "--show-object-format") or "sha1"
         self.ask("init", "--bare", "--template=", f"--object-format={hashing}")
         (folder / "objects/info/alternates").write_bytes(os.fsencode(repository.path("objects")))
-        if shallow := tree.read(repository.path("shallow"), process.MAX_OUTPUT):
+        shallow = tree.read(repository.path("shallow"), process.MAX_OUTPUT)
+        self.is_shallow = bool(shallow)
+        if shallow:
             (folder / "shallow").write_bytes(b"".join(re.findall(rb"(?m)^[0-9a-f]{40,64}\n", shallow)))
 
     def run(self, *words: str, input: str = "", timeout: float | None = None) -> process.Finished:
@@ -127,6 +129,17 @@ class Mirror:
         """Those of the remote's refs, under their own names."""
         if specs := [f"+{pattern}:{pattern}" for pattern in dict.fromkeys(patterns)]:
             self.ask("fetch", "--quiet", "--no-write-fetch-head", "--update-shallow", "--", name, *specs)
+
+    def verify(self, tips: Iterable[str], *options: str) -> None:
+        """git trusts an object's file name, and a run can forge the file.
+
+        So the objects that `rev-list` finds with those options are copied here, where git looks first, and
+        hashed again.
+        """
+        listing = ("rev-list", "--objects", "--no-object-names", "--ignore-missing", *options, "--stdin")
+        objects = self.ask(*listing, input="".join(f"{tip}\n" for tip in tips))
+        pack = self.ask("pack-objects", "-q", "--window=0", "objects/pack/pack", input=objects).strip()
+        self.ask("verify-pack", f"objects/pack/pack-{pack}.idx")
 
 
 def _as_parameters(config: Config) -> dict[str, str]:

@@ -8,6 +8,7 @@ import functools
 import os
 import re
 import shlex
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,6 +34,7 @@ _WORD = r"""(?:[\w@%+=:,./~-]|'[^']*'|"[^"$`\\]*")++"""  # means the same to eve
 _CD = rf"\s*+cd +({_WORD}) *+"
 _MAX_DEPTH = 4
 _MAX_FOLDERS = 16
+_MAX_SECONDS = 1.0
 
 
 class Command(NamedTuple):
@@ -107,12 +109,24 @@ def _bash() -> "Language":
     return Language(tree_sitter_bash.language())
 
 
-def _read(script: str, depth: int) -> Iterator[Command]:
+def _parse(source: bytes) -> "Node":
     from tree_sitter import Parser  # a run that only reads and talks never loads it
 
+    # The grammar's scanner can crash on a character beyond ASCII, and it takes a line that starts with a
+    # backslash for more of the line before. Every byte keeps its place.
+    tame = re.sub(rb"\n\\(?=\w)", b"\n ", re.sub(rb"[\x80-\xff]", b"x", source))
+    end = time.thread_time() + _MAX_SECONDS
+
+    def chunk(at: int, _: object) -> bytes:
+        """Some nonsense takes it quadratic time, and is then read only in part."""
+        return tame[at : at + 1024] if time.thread_time() < end else b""
+
+    return Parser(_bash()).parse(chunk).root_node
+
+
+def _read(script: str, depth: int) -> Iterator[Command]:
     source = script.encode()
-    # The grammar takes a line that starts with a backslash for more of the line before it.
-    pending = [Parser(_bash()).parse(re.sub(rb"\n\\(?=\w)", b"\n ", source)).root_node]
+    pending = [_parse(source)]
     late: dict[int, list[Node]] = {}  # by where their command ends
     in_shell = False
     while pending and depth <= _MAX_DEPTH:

@@ -8,9 +8,10 @@ import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
+from pathlib import Path
 
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import grants, push, remote
+from claude_mail.policy import grants, push, remote, secrets
 from claude_mail.policy.push import FORWARD, NEW, UNCHANGED, Push, Update
 from claude_mail.policy.remote import HEADS, GitFailed
 from claude_mail.policy.repository import Repository
@@ -19,6 +20,7 @@ from claude_mail.records import Grant
 _UPSTREAM = ("-u", "--set-upstream")
 _PLAIN = (*_UPSTREAM, "-q", "--quiet", "-v", "--verbose", "--progress")
 _BRANCH = rf"{HEADS}(?!HEAD$|refs/|heads/|tags/)[\w./+@-]+"
+_NAMES = ("--name-only", "--no-renames", "-z")
 _CI = (
     r"(?is)(.*/)?(\.(github|gitea|forgejo|gitlab|circleci|buildkite|woodpecker|tekton|semaphore|teamcity|builds"
     r"|ci|azure-pipelines|azuredevops)(/.*)?|jenkinsfile[^/]*|[^/]*\.gitlab-ci\.ya?ml|\.(travis|drone|cirrus"
@@ -41,8 +43,9 @@ def attempt(repository: Repository, words: list[str], job: Job, supervisor: Supe
         wanted = offer(planned)
         if wanted and not planned.unchecked and (grant := grants.stored(job, wanted)):
             updates = planned.updates()
-            planned.fetch_bases(updates)
-            if updates and all(_is_covered(planned, update, supervisor) for update in updates):
+            planned.prepare(updates)
+            covered = updates and all(_is_our_branch(planned, update, supervisor) for update in updates)
+            if covered and all(_is_harmless(planned, update.commit, job) for update in updates):
                 return _make(planned, updates, grant, supervisor)
     return None
 
@@ -63,52 +66,45 @@ def watching(script: str, folder: str, job: Job, supervisor: Supervisor) -> Iter
                 planned.mirror.look(planned.name)
                 created = _created(planned, supervisor)
                 arrived = (update for update in planned.updates() if update.flag == UNCHANGED)
-                _remember(
-                    planned,
-                    [u for u in arrived if before.get(u.target) in (None, created.get(u.target))],
-                    supervisor,
-                )
+                ours = [u for u in arrived if before.get(u.target) in (None, created.get(u.target))]
+                _remember(planned, ours, supervisor)
 
 
-def _is_covered(planned: Push, update: Update, supervisor: Supervisor) -> bool:
+def _is_our_branch(planned: Push, update: Update, supervisor: Supervisor) -> bool:
     if not re.fullmatch(_BRANCH, update.target) or update.target == planned.mirror.default:
         return False
-    if update.flag != NEW:
-        last = _created(planned, supervisor).get(update.target)
-        # Without our last commit, it is another's branch of the same name.
-        ours = last and not planned.lacking(last, "rev-list", known=[planned.mirror.refs[update.target]])
-        if not ours or update.flag not in (FORWARD, UNCHANGED):
-            return False
-    return _keeps_ci(planned, update.commit)
+    if update.flag not in (FORWARD, UNCHANGED):
+        return update.flag == NEW
+    last = _created(planned, supervisor).get(update.target, "")
+    # Without our last commit, it is another's branch of the same name.
+    return bool(last) and not planned.lacking(last, "rev-list", known=[planned.mirror.refs[update.target]])
 
 
-def _keeps_ci(planned: Push, commit: str) -> bool:
-    """Whether it builds on the remote's history, and no commit that it adds changes a CI file."""
+def _is_harmless(planned: Push, commit: str, job: Job) -> bool:
+    """Whether it builds on the remote's history, and no commit that it adds changes CI or holds a secret."""
     mirror = planned.mirror
     listed = planned.lacking(commit, "rev-list", "--boundary").split()
-    bases = [line[1:] for line in listed if line.startswith("-")]
     if not listed:
         return True
     if planned.lacking(commit, "rev-list", "--max-parents=0"):
         return False
-    # git trusts an object's file name, and a run can forge the file. So those that we judge by are copied
-    # here, where git looks first, and hashed again.
-    commits = "".join(f"{line.lstrip('-')}\n" for line in listed)
-    trees = ("--objects", "--no-walk", "--no-object-names", "--filter=blob:none", "--stdin")
-    pack = mirror.ask(
-        "pack-objects", "-q", "objects/pack/pack", input=mirror.ask("rev-list", *trees, input=commits)
-    )
-    mirror.ask("verify-pack", f"objects/pack/pack-{pack.strip()}.idx")
-
-    def touches_ci(names: str) -> bool:
-        return any(re.fullmatch(_CI, name.lstrip("\n")) for name in names.split("\0"))
-
-    names = ("--name-only", "--no-renames", "-z")
-    if touches_ci(planned.lacking(commit, "log", "-c", "--format=", *names)):
+    mirror.verify((line.lstrip("-") for line in listed), "--no-walk", "--filter=blob:none")
+    changed = planned.lacking(commit, "log", "-c", "--format=", *_NAMES)
+    if _touches_ci(changed) or any(secrets.is_named_secret(Path(name).name) for name in changed.split("\0")):
+        return False
+    patches = planned.lacking(commit, "log", "--cc", "--unified=0", "--format=%B")
+    added = re.sub(r"(?m)^(-|@@).*", "", patches)
+    if secrets.redactor(job.settings, job.workspace)(added) != added:
         return False
     # A merge with an old commit could bring back an old file, which differs from only one parent.
-    newest = mirror.ask("merge-base", "--independent", *bases).split()
-    return not all(touches_ci(mirror.ask("diff-tree", "-r", *names, base, commit)) for base in newest)
+    newest = mirror.ask("merge-base", "--independent", *(line[1:] for line in listed if line[0] == "-"))
+    return not all(
+        _touches_ci(mirror.ask("diff-tree", "-r", *_NAMES, base, commit)) for base in newest.split()
+    )
+
+
+def _touches_ci(names: str) -> bool:
+    return any(re.fullmatch(_CI, name.lstrip("\n")) for name in names.split("\0"))
 
 
 def _make(planned: Push, updates: list[Update], grant: Grant, supervisor: Supervisor) -> str:
@@ -119,31 +115,25 @@ def _make(planned: Push, updates: list[Update], grant: Grant, supervisor: Superv
     report = (done.stderr + done.stdout).decode(errors="replace")
     taken = re.findall(r"(?m)^[* =]\t\w+:(\S+)\t", done.stdout.decode(errors="replace"))
     _remember(planned, [update for update in updates if update.target in taken], supervisor)
-    git = ["git", "-C", planned.repository.folder, "-c", "core.hooksPath=/dev/null"]
-    lines = [shlex.join(["printf", "%s", remote.without_login(report)])]
+    lines = [["printf", "%s", remote.without_login(report)]]
     for update in updates:
-        branch, verb = (
-            update.target.removeprefix(HEADS),
-            "pushed" if update.target in taken else "tried to push",
-        )
-        supervisor.use(grant, f"{verb} {update.commit[:7]} to {branch} at {planned.name}")
-        if update.target in taken:
-            tracking = f"refs/remotes/{planned.name}/{branch}"
-            lines.append(shlex.join([*git, "update-ref", tracking, update.commit]))
-            _set_upstream(planned, update)
-    return "\n".join([*lines, f"exit {int(bool(done.code))}"])
+        verb = "pushed" if update.target in taken else "tried to push"
+        where = f"{update.target.removeprefix(HEADS)} at {planned.name}"
+        supervisor.use(grant, f"{verb} {update.commit[:7]} to {where}")
+        lines += _tracking(planned, update) if update.target in taken else ()
+    return "\n".join([*map(shlex.join, lines), f"exit {int(bool(done.code))}"])
 
 
-def _set_upstream(planned: Push, update: Update) -> None:
-    """The sandbox cannot, since git's settings are read-only there."""
+def _tracking(planned: Push, update: Update) -> Iterator[list[str]]:
+    """What git records of a push that went through."""
     repository = planned.repository
+    git = ["git", "-C", repository.folder, "-c", "core.hooksPath=/dev/null"]
+    tracking = f"refs/remotes/{planned.name}/{update.target.removeprefix(HEADS)}"
+    yield [*git, "update-ref", tracking, update.commit]
     local = HEADS + repository.branch if update.source == "HEAD" else update.source
-    wanted = not set(planned.options).isdisjoint(_UPSTREAM) or "true" in repository.values(
-        "push.autosetupremote"
-    )
-    if wanted and re.fullmatch(_BRANCH, local):
-        for key, value in (("remote", planned.name), ("merge", update.target)):
-            repository.run("config", f"branch.{local.removeprefix(HEADS)}.{key}", value)
+    unasked = "true" in repository.values("push.autosetupremote")
+    if (unasked or set(planned.options) & set(_UPSTREAM)) and re.fullmatch(_BRANCH, local):
+        yield [*git, "branch", f"--set-upstream-to={tracking}", local.removeprefix(HEADS)]
 
 
 def _created(planned: Push, supervisor: Supervisor) -> dict[str, str]:
