@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 import checkpoints
+import lingering
 import own_claude
 import passes
 import pipelines
 import resident
+import steering
 import tools
 from rig import ROOT, compile_bytecode
 
@@ -28,7 +30,7 @@ ANY_NETWORK = (
     tools.large_folder,
 )
 LOCAL = (resident.memory, resident.under_kills, pipelines.growth, checkpoints.checkpoints, passes.floor)
-LOCAL += (own_claude.fifty_skills, own_claude.large_sessions)
+LOCAL += (own_claude.fifty_skills, own_claude.large_sessions, steering.races, lingering.follow_ups)
 TABLES = {"On loopback": (0.0, ANY_NETWORK + LOCAL), "With a 50 ms round trip": (0.05, ANY_NETWORK)}
 
 

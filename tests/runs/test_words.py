@@ -54,7 +54,7 @@ def test_under_an_unknown_footer_the_offered_way_works_and_a_plain_go_does_not(w
 
 def test_a_footer_that_ended_requests_in_two_threads_is_a_signature(world, ran):
     exchange(world, f"List the files{FOOTER}")
-    answer(world, hold(world, "one", body=f"Do it{FOOTER}"), f"go{FOOTER}")
+    answer(world, hold(world, "one", body=f"Ship the release{FOOTER}"), f"go{FOOTER}")
     assert ran() == ["one"]
 
 
