@@ -1,6 +1,7 @@
-"""A checkpoint beside `git status`, in one repository and in many."""
+"""A checkpoint beside `git status`, the first edit beside a later one, and what ignored data adds."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -8,13 +9,17 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
-from rig import Cost, Row, side_by_side
+from rig import INSTALLED, Cost, Row, mailbox, run, side_by_side
 
 from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
+from claude_mail.journal.changes import Span
 from claude_mail.workspace.checkpoints.store import Store
+from support import stand_in
 
 FILES = 50_000
+COMMITTED_FILES = 20_000
+DATA = ((40, 100_000_000), (2000, 500_000))  # how many files of which size: 5 GB
 ROUNDS = 9
 FILES_PER_FOLDER = 20
 SETTLE_SECONDS = 2.1  # files newer than this are checked twice, by git and by us
@@ -25,6 +30,76 @@ def checkpoints(delay: float = 0) -> Iterator[Row]:
     for repositories in (1, 40):
         with tempfile.TemporaryDirectory() as scratch:
             yield from _measure(Path(scratch), repositories)
+    yield from first_edit()
+    yield from with_data()
+
+
+def first_edit() -> Iterator[Row]:
+    """A whole pass whose agent edits one file. Left to itself, git packs a repository of this size."""
+    with mailbox() as world:
+        stand_in.install(world)
+        _fill(world.workspace, COMMITTED_FILES)
+        edits = count()
+
+        def edit(first: bool) -> Cost:
+            if first:
+                shutil.rmtree(world.state_dir / "checkpoints", ignore_errors=True)
+            number, file = next(edits), str(_file(world.workspace, 1))
+            stand_in.script(world, stand_in.call("Write", file_path=file, content=f"edit {number}\n"))
+            world.ask(f"Make edit {number}")
+            os.sync()
+            cost = run([INSTALLED, "poll"], world.environ())
+            assert "file1.py (+1" in world.sent[-1].get_body(("plain",)).get_content()
+            return cost
+
+        for objects, command in (("loose", "status"), ("packed", "gc")):
+            _git(world.workspace, command)
+            time.sleep(SETTLE_SECONDS)
+            costs = side_by_side({"first": lambda: edit(True), "later": lambda: edit(False)}, 5)
+            first, later = costs["first"].ms, costs["later"].ms
+            work = f"First edit by mail, {COMMITTED_FILES:,} committed files, {objects} objects"
+            yield Row(work, f"{first:.0f} ms", f"A later edit: {later:.0f} ms", f"{first / later:.2f}x")
+
+
+def with_data() -> Iterator[Row]:
+    """The two checkpoints around one edit. The copies need 5 GB too, unless the disk can clone."""
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace, edits = Path(scratch, "work"), count()
+        _fill(workspace, FILES)
+        _git(workspace, "gc")
+        for kind, (files, size) in enumerate(DATA):
+            (workspace / "data" / str(kind)).mkdir(parents=True)
+            content = os.urandom(size)
+            for number in range(files):
+                (workspace / "data" / str(kind) / str(number)).write_bytes(b"%8d" % number + content[8:])
+        os.sync()
+        store, size = _store(Path(scratch), workspace), f"{FILES:,} files and 5 GB of ignored data"
+        first = _timed(store.take)
+        yield Row(f"First checkpoint, {size}", f"{first.ms / 1000:.1f} s", "", "")
+        os.sync()
+
+        def edit() -> None:
+            before = store.take()
+            _file(workspace, 1).write_text(f"edit {next(edits)}\n")
+            store.take(like=before, closing=True)
+
+        contenders = {"git": lambda: _timed(lambda: _git(workspace, "status")), "edit": lambda: _timed(edit)}
+        git, ours = (cost.ms for cost in side_by_side(contenders, ROUNDS).values())
+        yield Row(
+            f"Added to an edit, {size}", f"{ours:.0f} ms", f"git status: {git:.0f} ms", f"{ours / git:.2f}x"
+        )
+        before = store.take()
+        shutil.rmtree(workspace / "data")
+        spans = [Span(before, store.take(closing=True))]
+        yield Row(
+            "Undo of deleting those 5 GB", f"{_timed(lambda: store.undo(spans)).ms / 1000:.1f} s", "", ""
+        )
+        assert len(os.listdir(workspace / "data" / "1")) == DATA[1][0]
+
+
+def _store(scratch: Path, workspace: Path) -> Store:
+    values = {"MAIL_ADDRESS": "bot@example.org", "STATE_DIR": f"{scratch}/state"}
+    return Store(Settings(Identity("default", scratch / ".env", "default"), values, {}), workspace)
 
 
 def _measure(scratch: Path, repositories: int) -> Iterator[Row]:
@@ -33,8 +108,8 @@ def _measure(scratch: Path, repositories: int) -> Iterator[Row]:
     roots = [workspace / f"project{n}" for n in range(repositories)] if repositories > 1 else [workspace]
     for root in roots:
         _fill(root, each)
-    values = {"MAIL_ADDRESS": "bot@example.org", "STATE_DIR": f"{scratch}/state"}
-    store = Store(Settings(Identity("default", scratch / ".env", "default"), values, {}), workspace)
+        _git(root, "gc")
+    store = _store(scratch, workspace)
 
     def status() -> None:
         for root in roots:
@@ -69,7 +144,7 @@ def _measure(scratch: Path, repositories: int) -> Iterator[Row]:
         )
     before = store.take()
     edit()
-    spans = [(before, store.take())]
+    spans = [Span(before, store.take())]
     assert len(store.changes(spans).lines) == 12
     yield Row(f"Undo of 12 changes, {size}", f"{_timed(lambda: store.undo(spans)).ms:.0f} ms", "", "")
 
@@ -85,7 +160,7 @@ def _fill(root: Path, files: int) -> None:
         if number % FILES_PER_FOLDER == 0:
             file.parent.mkdir(parents=True)
         file.write_text(f"# {root.name} {number}\n" * 20)
-    (root / ".gitignore").write_text(".env\nnode_modules/\n*.pyc\n")
+    (root / ".gitignore").write_text(".env\ndata/\nnode_modules/\n*.pyc\n")
     (root / ".env").write_text("KEY=value\n")
     (root / "node_modules").mkdir()
     (root / "node_modules" / "index.js").touch()

@@ -100,17 +100,17 @@ class Copies:
                 raise OSError(errno.EIO, "the checkpoint's copy is damaged")
             return content
 
-    def small_files(self, listed: Listed) -> Iterator[tuple[str, bytes]]:
-        """Names and contents, with each bundle opened once."""
+    def small_files(self, folders: Iterable[Listed]) -> Iterator[bytes]:
+        """Their contents, with each bundle opened once."""
+        self.close()
         with ExitStack() as stack:
             bundles: dict[str, BinaryIO] = {}
-            self.close()
-            for name, (_, _, place) in self.listing(listed).items():
+            for _, _, place in (row for listed in folders for row in self.listing(listed).values()):
                 if " " in place:
-                    bundle, offset, size = place.split()
-                    if bundle not in bundles:
-                        bundles[bundle] = stack.enter_context(open(self.folder / bundle, "rb"))
-                    yield name, os.pread(bundles[bundle].fileno(), int(size), int(offset))
+                    name, offset, size = place.split()
+                    if name not in bundles:
+                        bundles[name] = stack.enter_context(open(self.folder / name, "rb"))
+                    yield os.pread(bundles[name].fileno(), int(size), int(offset))
 
     def add(self, content: bytes) -> str:
         if not self._bundle:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail.text import count, one_line, visible
-from claude_mail.workspace.checkpoints import gitlines, seed
+from claude_mail.workspace.checkpoints import gitlines
 from claude_mail.workspace.checkpoints.copies import blob_of
 from claude_mail.workspace.checkpoints.git import Git, joined, split
 from claude_mail.workspace.checkpoints.history import History, shown
@@ -52,7 +52,6 @@ def describe(git: Git, history: History) -> Changes:
     blobs.discard(blob_of(b""))
     secret |= {c.path for c in changes if c.new and c.new.blob in blobs}  # moved or copied
     open_files = [c for c in changes if c.path not in secret and not c.path.endswith("/")][:_MAX_COMPARED]
-    seed.supply(git, history.copies, _blobs(open_files))
     compared = _affordable(git, open_files)
 
     patch, counts, origins = _compare(git, compared)

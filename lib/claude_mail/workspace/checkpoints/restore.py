@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from claude_mail.journal.changes import Span
 from claude_mail.text import count
-from claude_mail.workspace.checkpoints import gitlines, seed
+from claude_mail.workspace.checkpoints import gitlines
 from claude_mail.workspace.checkpoints.branches import Branches
 from claude_mail.workspace.checkpoints.copies import LITERAL, READING, clone, not_kept, stamp_of
 from claude_mail.workspace.checkpoints.git import Git
@@ -81,7 +81,6 @@ class Undo:
         due.sort(key=lambda change: change.path)
         folders = [change for change in due if change.path.endswith("/")]
         files = [change for change in due if not change.path.endswith("/")]
-        seed.supply(self._git, self._copies, (change.old.blob for change in files if change.old))
         with self._git.start("cat-file", "--batch") as reader:
             # In this order, since a file may have given way to a folder, or a folder to a file.
             for change in folders:

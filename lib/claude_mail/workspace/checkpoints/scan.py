@@ -61,14 +61,15 @@ class Scan:
 
     def take(self) -> Snapshot:
         self._rules = users_rules(self._git)
-        if not self._last.time and not self._last.private:
+        is_first = not self._last.time
+        if is_first and not self._last.private:
             self._seed()
         with ThreadPoolExecutor() as pool:
-            differing = pool.submit(self._indexed, "diff-files", "--name-only", "-z")
+            differing = None if is_first else pool.submit(self._indexed, "diff-files", "--name-only", "-z")
             others = pool.submit(self._indexed, "ls-files", "--others", "--directory", "-z")
             self._revisit_folders()
             self._copy_gits()
-            changed = set(differing.result())
+            changed = set(differing.result() if differing else ())
             unnoticed = self._unnoticed(changed)
             changed |= unnoticed
             unknown = {*others.result(), *self._revisit_files(changed)}
@@ -111,16 +112,13 @@ class Scan:
                 if child.endswith("/") and os.path.isdir(f"{self._base}{child}.git"):
                     self._add_folder(child, os.lstat(self._base + child))
         self._copy_gits()
-        seed = Seed(self._git, self._copies, self._base)
-        for folder in self._repositories:
-            seed.add(folder, self._copying.listed, self._folders)
-        if seed.files:
-            seed.write(self._index)
-            for path, facts in seed.files.items():
+        seed = Seed(self._git, self._copies, self._base, self._copying.listed)
+        if files := seed.write(self._index, list(self._repositories), self._folders):
+            for path, facts in files.items():
                 self._note_if_recent(path, facts)
-            usual, modes = self._modes({path: facts.st_mode for path, facts in seed.files.items()})
+            usual, modes = self._modes({path: facts.st_mode for path, facts in files.items()})
             marks = {folder: list(marks) for folder, marks in self._marks.items()}
-            self._files = len(seed.files)
+            self._files = len(files)
             self._last = self._last._replace(
                 time=self._started,
                 files=self._files,
@@ -370,15 +368,13 @@ class Scan:
         )
 
     def _modes(self, read: dict[str, int]) -> tuple[int, dict[str, int]]:
-        plain = {path: stat.S_IMODE(mode) for path, mode in read.items() if stat.S_ISREG(mode)}
+        kinds = Counter(filter(stat.S_ISREG, read.values()))
         usual = self._last.usual_mode
-        if plain and not self._last.time:  # fixed by the first checkpoint, so that any two compare
-            usual = Counter(mode & 0o666 for mode in plain.values()).most_common(1)[0][0]
-        gone = self._dropped | read.keys()
-        modes = {path: mode for path, mode in self._last.modes.items() if path not in gone}
-        return usual, modes | {
-            path: mode for path, mode in plain.items() if mode != mode_of(usual, mode & 0o100)
-        }
+        if kinds and not self._last.time:  # fixed by the first checkpoint, so that any two compare
+            usual = kinds.most_common(1)[0][0] & 0o666
+        odd = {mode for mode in kinds if stat.S_IMODE(mode) != mode_of(usual, mode & 0o100)}
+        modes = {p: mode for p, mode in self._last.modes.items() if p not in read and p not in self._dropped}
+        return usual, modes | {path: stat.S_IMODE(mode) for path, mode in read.items() if mode in odd}
 
     def _indexed(self, *args: str, feed: bytes = b"") -> list[str]:
         return split(

@@ -1,132 +1,151 @@
 """Starts the first checkpoint from what the user's repositories have hashed already.
 
-An entry of their index becomes ours if the file still has that stamp, and its blob has the file's size and
-is among our copies of their objects. So nothing of theirs is needed later. Any other file is read as usual.
+Our copies of their objects join our own repository, so nothing of theirs is needed later. An entry of their
+index becomes ours if the file still has that stamp, and the blob is here and has the file's size. Any other
+file is read as usual.
 """
 
 import hashlib
-import json
 import os
 import re
 import stat
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from claude_mail.config import atomic
 from claude_mail.workspace.checkpoints.copies import Copies, Listed
-from claude_mail.workspace.checkpoints.git import Git
+from claude_mail.workspace.checkpoints.git import Git, GitFailed
 
-_HEADER = struct.Struct(">4sII")
-_TIMES = struct.Struct(
-    ">4I"
-)  # ctime and mtime, with which an entry starts. Its blob is at 40, its flags at 60
+_HEADER = struct.Struct(">4sII")  # of an index, and of a pack
+_TIMES = struct.Struct(">4I")  # ctime and mtime start an index's entry. Its blob is at 40, its flags at 60
 _EXTENDED, _LONGEST = 0x4000, 0xFFF
+_KINDS = {b"tree": 2, b"blob": 3}
+_MOST_OBJECT, _MOST_PACKED = 1 << 18, 1 << 28  # bytes, inflated
 # These can change a file's bytes and not its size. LFS and line endings do change it.
 _CONVERTS = re.compile(rb"filter=(?!lfs\s)|working-tree-encoding|\sident\b")
 
-Row = tuple[bytes, bytes, bytes]  # a path, its blob, and its entry up to the flags
+Row = tuple[bytes, bytes]  # a path, and its entry up to the flags
 
 
 class Seed:
-    def __init__(self, git: Git, copies: Copies, base: str) -> None:
-        self._git, self._copies, self._base = git, copies, base
-        self._rows: list[Row] = []
-        self._loose = pinned(git.folder)
-        self.files: dict[str, os.stat_result] = {}
+    def __init__(self, git: Git, copies: Copies, base: str, listed: dict[str, Listed]) -> None:
+        """`listed` has the repositories' own folders."""
+        self._git, self._copies, self._base, self._listed = git, copies, base, listed
+        self._linked: list[Path] = []
 
-    def add(self, folder: str, listed: dict[str, Listed], folders: dict[str, int]) -> None:
-        """The repository at `folder`, whose `.git` is in `listed`. Only files in `folders` are taken."""
+    def write(
+        self, index: Path, repositories: list[str], folders: dict[str, int]
+    ) -> dict[str, os.stat_result]:
+        """Returns the files that are now in `index`, and adds those above them to `folders`."""
+        found = {folder: rows for folder in repositories if (rows := self._rows(folder))}
+        if not found:
+            return {}
+        pack = self._take_objects([f"{folder}.git/objects/" for folder in found])
+        with ThreadPoolExecutor() as pool:
+            asked = pool.submit(
+                self._sizes, pack, [row[1][40:].hex() for rows in found.values() for row in rows]
+            )
+            fresh = [each for item in found.items() for each in self._fresh(*item, folders)]
+            sizes = asked.result()
+        fresh = [each for each in fresh if sizes.get(each[0][1][40:].hex()) == each[2].st_size]
+        body = _HEADER.pack(b"DIRC", 2, len(fresh)) + b"".join(
+            b"%b%b%b%b" % (head, len(path).to_bytes(2), path, bytes(8 - (62 + len(path)) % 8))
+            for path, head in sorted(row for row, _, _ in fresh)
+        )
+        index.write_bytes(body + hashlib.sha1(body).digest())
+        return {path: facts for _, path, facts in fresh}
+
+    def _rows(self, folder: str) -> list[Row]:
         own = f"{folder}.git/"
-        stamp, _, place = self._copies.listing(listed.get(own)).get("index", ((), "", ""))
+        _, _, place = self._copies.listing(self._listed.get(own)).get("index", ((), "", ""))
         rows = list(_entries(self._copies.read(place), os.fsencode(folder))) if place else []
-        attributes = [self._base + os.fsdecode(row[0]) for row in rows if row[0].endswith(b".gitattributes")]
-        attributes += [f"{self._base}{own}info/attributes", os.path.expanduser("~/.config/git/attributes")]
-        if not rows or any(
-            _CONVERTS.search(Path(f).read_bytes()) for f in filter(os.path.isfile, attributes)
-        ):
-            return
-        sizes = self._sizes(f"{own}objects/", listed, [blob.hex() for _, blob, _ in rows])
+        rules = [self._base + os.fsdecode(path) for path, _ in rows if path.endswith(b".gitattributes")]
+        rules += [f"{self._base}{own}info/attributes", os.path.expanduser("~/.config/git/attributes")]
+        converts = any(_CONVERTS.search(Path(file).read_bytes()) for file in filter(os.path.isfile, rules))
+        return [] if converts else rows
+
+    def _fresh(
+        self, folder: str, rows: list[Row], folders: dict[str, int]
+    ) -> Iterator[tuple[Row, str, os.stat_result]]:
+        indexed = self._copies.listing(self._listed[f"{folder}.git/"])["index"][0][2]
         for row in rows:
             path = os.fsdecode(row[0])
             parent = path[: path.rfind("/") + 1]
-            if (parent in folders or not parent or self._enter(parent, folders)) and row[1].hex() in sizes:
-                try:
-                    facts = os.lstat(self._base + path)
-                except OSError:
-                    continue
-                changed, written = facts.st_ctime_ns, facts.st_mtime_ns
-                if (
-                    _TIMES.unpack_from(row[2]) == (*divmod(changed, 10**9), *divmod(written, 10**9))
-                    and changed < stamp[2]  # or it may have changed again in the tick in which git read it
-                    and facts.st_size == sizes[row[1].hex()]
-                    and not stat.S_ISDIR(facts.st_mode)
-                ):
-                    self._rows.append(row)
-                    self.files[path] = facts
-
-    def write(self, index: Path) -> None:
-        atomic.write(self._git.folder / "seeds", json.dumps(self._loose).encode())
-        body = _HEADER.pack(b"DIRC", 2, len(self._rows)) + b"".join(
-            b"%b%b%b%b" % (head, len(path).to_bytes(2, "big"), path, bytes(8 - (62 + len(path)) % 8))
-            for path, _, head in sorted(self._rows)
-        )
-        index.write_bytes(body + hashlib.sha1(body).digest())
+            if parent and parent not in folders and not self._enter(parent, folders):
+                continue
+            try:
+                facts = os.lstat(self._base + path)
+            except OSError:
+                continue
+            changed = facts.st_ctime_ns
+            times = divmod(changed, 10**9) + divmod(facts.st_mtime_ns, 10**9)
+            # In the tick in which git read it, it may have changed again.
+            if _TIMES.unpack_from(row[1]) == times and changed < indexed and not stat.S_ISDIR(facts.st_mode):
+                yield row, path, facts
 
     def _enter(self, folder: str, folders: dict[str, int]) -> bool:
         """Adds it to `folders` if it is a real one, below others that are."""
         parent, name = folder[: folder.rfind("/", 0, -1) + 1], os.path.basename(folder[:-1])
-        if name.lower() in ("", ".", "..", ".git") or not (
-            not parent or parent in folders or self._enter(parent, folders)
-        ):
-            return False
-        with suppress(OSError):
-            if stat.S_ISDIR(mode := os.lstat(self._base + folder[:-1]).st_mode):
-                folders[folder] = mode
+        is_reached = not parent or parent in folders or self._enter(parent, folders)
+        if is_reached and name.lower() not in ("", ".", "..", ".git"):
+            with suppress(OSError):
+                if stat.S_ISDIR(mode := os.lstat(self._base + folder[:-1]).st_mode):
+                    folders[folder] = mode
         return folder in folders
 
-    def _sizes(self, objects: str, listed: dict[str, Listed], blobs: list[str]) -> dict[str, int]:
-        """Of those that we now have. Packs join our repository, and loose objects are fetched when needed."""
-        sizes, packs = {}, self._copies.listing(listed.get(f"{objects}pack/"))
-        for name, (_, _, place) in packs.items():
-            target = self._git.folder / "objects" / "pack" / name
-            if name.endswith((".pack", ".idx")) and place and not target.exists():
+    def _take_objects(self, places: list[str]) -> list[bytes]:
+        """Links their packs, and returns their loose objects as a pack has them: a file for each is slow."""
+        packed, room = [], _MOST_PACKED
+        for objects in places:
+            for name, (_, _, place) in self._copies.listing(self._listed.get(f"{objects}pack/")).items():
+                target = self._git.folder / "objects" / "pack" / name
+                if not place or not name.endswith((".pack", ".idx")) or target.exists():
+                    continue
+                self._linked.append(target)
                 if " " in place:
                     atomic.write(target, self._copies.read(place))
                 else:
                     os.link(self._copies.folder / place, target)
-        if len(packs) > 1:
-            sizes = self._git.sizes(blobs)
-        for start in {blob[:2] for blob in blobs if blob not in sizes}:
-            if folder := listed.get(f"{objects}{start}/"):
-                self._loose.append((start, folder))
-                for name, content in self._copies.small_files(folder):
-                    with suppress(zlib.error, ValueError):
-                        header = zlib.decompressobj().decompress(content, 32)
-                        sizes[start + name] = int(header.removeprefix(b"blob ").partition(b"\0")[0])
-        return sizes
+            loose = filter(None, (self._listed.get(f"{objects}{start:02x}/") for start in range(256)))
+            for content in self._copies.small_files(loose):
+                if (entry := _packed(content)) and (room := room - len(entry)) > 0:
+                    packed.append(entry)
+        return list(dict.fromkeys(packed))
+
+    def _sizes(self, packed: list[bytes], blobs: list[str]) -> dict[str, int]:
+        try:
+            if packed:
+                body = b"".join([_HEADER.pack(b"PACK", 2, len(packed)), *packed])
+                self._git.run("index-pack", "--stdin", feed=body + hashlib.sha1(body).digest())
+            if len(sizes := self._git.sizes(blobs)) > len(set(blobs)) // 2:
+                return sizes
+        except GitFailed:
+            pass
+        for pack in self._linked:  # damaged, or of little use. Git must not take its objects for kept
+            pack.unlink()
+        return {}
 
 
-def pinned(store: Path) -> list[tuple[str, Listed]]:
-    """The copied folders of loose objects that our trees rely on, each with the start of its ids."""
-    with suppress(FileNotFoundError):
-        return [(start, Listed(*row)) for start, row in json.loads((store / "seeds").read_bytes())]
-    return []
-
-
-def supply(git: Git, copies: Copies, blobs: Iterable[str]) -> None:
-    """Before git is asked for the content of these."""
-    wanted: dict[str, list[str]] = {}
-    for blob in blobs:
-        wanted.setdefault(blob[:2], []).append(blob[2:])
-    for start, listed in pinned(git.folder):
-        for name in wanted.get(start, ()):
-            target = git.folder / "objects" / start / name
-            if (row := copies.listing(listed).get(name)) and row[2] and not target.exists():
-                target.parent.mkdir(exist_ok=True)
-                atomic.write(target, copies.read(row[2]))
+def _packed(loose: bytes) -> bytes:
+    """Nothing if it is large, damaged, or of no use to a checkpoint."""
+    inflater = zlib.decompressobj()
+    try:
+        header, _, content = inflater.decompress(loose, _MOST_OBJECT).partition(b"\0")
+    except zlib.error:
+        return b""
+    if not (inflater.eof and (kind := _KINDS.get(header[:4]))):
+        return b""
+    head, rest = bytearray([kind << 4 | len(content) & 15]), len(content) >> 4
+    while rest:
+        head[-1] |= 128
+        head.append(rest & 127)
+        rest >>= 7
+    deflater = zlib.compressobj(0, wbits=9, memLevel=1)  # only a frame, and the quickest to set up
+    return b"".join((head, deflater.compress(content), deflater.flush()))
 
 
 def _entries(index: bytes, prefix: bytes) -> Iterator[Row]:
@@ -134,12 +153,12 @@ def _entries(index: bytes, prefix: bytes) -> Iterator[Row]:
     if len(index) < 32 or hashlib.sha1(index[:-20]).digest() != index[-20:] != bytes(20):
         return
     _, version, count = _HEADER.unpack_from(index)
-    at = _HEADER.size
+    at, longest = _HEADER.size, _LONGEST - len(prefix)
     for _ in range(count if version in (2, 3) else 0):
-        flags = int.from_bytes(index[at + 60 : at + 62], "big")
-        start = at + 62 + 2 * bool(flags & _EXTENDED)
+        flags = int.from_bytes(index[at + 60 : at + 62])
+        start = at + (64 if flags & _EXTENDED else 62)
         if (end := index.find(b"\0", start)) < 0:
             return
-        if 0 < flags < _LONGEST - len(prefix):
-            yield prefix + index[start:end], index[at + 40 : at + 60], index[at : at + 60]
+        if 0 < flags < longest:
+            yield prefix + index[start:end], index[at : at + 60]
         at += (end - at + 8) & ~7

@@ -16,9 +16,9 @@ from pathlib import Path
 from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.journal.changes import Span
-from claude_mail.workspace.checkpoints import coverage, location, seed, snapshot
+from claude_mail.workspace.checkpoints import coverage, location, snapshot
 from claude_mail.workspace.checkpoints.compare import compare
-from claude_mail.workspace.checkpoints.copies import Copies, Damaged
+from claude_mail.workspace.checkpoints.copies import Copies, Damaged, Listed
 from claude_mail.workspace.checkpoints.git import Git, GitFailed, NoCheckpoint
 from claude_mail.workspace.checkpoints.history import History, shown
 from claude_mail.workspace.checkpoints.rebuildable import is_rebuildable
@@ -229,7 +229,7 @@ def _sweep(git: Git) -> None:
     names, mark = _names(git.folder), git.folder / "swept"
     if mark.exists() and mark.read_text().split() == names:
         return
-    trees, listings = set(), {listed for _, listed in seed.pinned(git.folder)}
+    trees, listings = set(), set[Listed]()
     for name in names:
         with suppress(NoCheckpoint):
             kept = _load(git.folder, name)
