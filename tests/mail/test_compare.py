@@ -13,7 +13,7 @@ from claude_mail.mail.compose import Letter
 from claude_mail.mail.headers import Head
 from claude_mail.mail.text.html import to_text
 from claude_mail.mail.text.written import Sent, Word, read, remember
-from claude_mail.replies.answer import Answer, HeldItem, compose_answer
+from claude_mail.replies.answer import Answer, Button, HeldItem, compose_answer
 from support.quoting import ATTRIBUTIONS, BOT, SUBJECT, UNMARKED, marked
 
 ANA = "Ana Ruiz <ana@example.org>"
@@ -30,15 +30,28 @@ Which database?
 | users | 12 |
 """
 HELD = [HeldItem("rm old.db", "/work/app", "deletes files"), HeldItem("git push", "/work/app", "pushes")]
-ANSWER = Answer(WORDS, held=HELD, code="K7Q-M2X", changes=["M app.py"], footer="12 s · $0.04")
-MAIL = content.read(compose_answer(ANSWER, Letter(BOT, ANA, SUBJECT), None, lambda: 10**7, str).raw)
-OURS = [Sent("Re: Older", "An earlier answer."), remember(SUBJECT, MAIL.text, MAIL.html, str)]
+BUTTONS = [Button(label, SUBJECT, f"{label} {'A' * 26}") for label in ("Go", "No", "Undo")]
+ANSWER = Answer(
+    WORDS, held=HELD, buttons=BUTTONS, code="K7Q-M2X", changes=["M app.py"], footer="12 s · $0.04"
+)
+MAIL = compose_answer(ANSWER, Letter(BOT, ANA, SUBJECT), None, lambda: 10**7, str)
+OURS = [Sent("Re: Other", "Another answer."), remember(SUBJECT, MAIL.text, MAIL.html, str)]
 PLAIN, PAGE = MAIL.text, to_text(MAIL.html)
 OUTLOOK = f"{'_' * 32}\n{UNMARKED[0]}"
 BANNER = (
     "CAUTION: This email originated from outside of the organization. Do not click links or open attachments"
     " unless you recognize the sender and know the content is safe."
 )
+DATES = [
+    *("Monday, January 4, 2027 9:05:12 AM", "lunes, 4 de enero de 2027 9:05 a. m.", "2027年1月4日 9:05"),
+    *("Monday, January 4, 2027 9:05:12 AM (UTC-05:00) Eastern Time (US & Canada)", "4. januar 2027 09.05"),
+    *("Mon, 4 Jan 2027 09:05:12 +0100 (CET)", "segunda-feira, 4 de janeiro de 2027 09:05", "4 January 2027"),
+    *(
+        "Montag, 4. Januar 2027 um 09:05 Uhr",
+        "2027년 1월 4일 월요일 오전 9:05",
+        "04/01/2027 09:05 (GMT+01:00)",
+    ),
+]
 ADDED = [
     "not",
     "no",
@@ -106,11 +119,19 @@ def test_a_client_may_mangle_the_quote(half, mangle):
         assert reading(f"Add a test.\n\n{quoted}")[:2] == ("Add a test.", "")
 
 
+@pytest.mark.parametrize("date", DATES)
+def test_outlook_may_write_the_date_in_any_way(date):
+    opener = OUTLOOK.replace("Monday, 4 January 2027 09:05", date).replace(
+        ANA[-17:], "Ruiz\nImportance: High"
+    )
+    assert reading(f"go\n\n{opener}\n\n{PAGE}").doubt == ""
+
+
 def test_no_mail_with_words_added_anywhere_approves():
     pick = random.Random(17)
     for _ in range(400):
         half = pick.choice(MANGLES[:5])(pick.choice((PLAIN, PAGE)))
-        opener, text = pick.choice(((ATTRIBUTIONS[0], marked(half)), (OUTLOOK, half)))
+        opener, text = pick.choice(((ATTRIBUTIONS[0], marked(half)), (OUTLOOK, half), (UNMARKED[1], half)))
         mail, added = f"go\n\nAna\n\n{opener}\n\n{text}", pick.choice(ADDED)
         ends = [found.start() for found in re.finditer(r"(?m)$", mail)][2:]
         gaps = [found.start() for found in re.finditer(r"\s", mail) if found.start() > len(mail) - len(text)]
@@ -137,6 +158,7 @@ def test_no_mail_with_words_added_anywhere_approves():
             "old.db\nNot this one.",
         ),
         (f"go\n\n{OUTLOOK}\n\n{PAGE.replace('rm old.db', '~~rm old.db~~')}", "~~"),
+        (f"Fine.\n\n{OUTLOOK}\n\nWhich database? Postgres with a replica", "?\nPostgres with a replica"),
         (f"Fine.\n\n{OUTLOOK}\n\n{PAGE}\n\nAnd add a test.", "\n\nAnd add a test."),
     ],
 )
@@ -151,6 +173,32 @@ def test_a_go_under_a_quote_that_is_marked_by_a_tab():
     assert reading(f"{quoted}\ngo\n").word == Word("go")
     assert reading(f"{quoted}\ngo\n".replace("rm old.db", "rm old.db\nnot this")).doubt == "not this"
     assert reading(f"Try:\n\tmake\n\n{quoted}").text == "Try:\n\tmake"
+
+
+def test_an_answer_that_repeats_our_words_is_the_senders():
+    for answer in ("Keep old.db as it is", "I did not delete the file"):
+        assert reading(f"{ATTRIBUTIONS[0]}\n> Which database?\n\n{answer}").text.endswith(f"?\n\n{answer}")
+        assert answer in reading(f"go\n\n{ATTRIBUTIONS[0]}\n> Which database?\n{answer}").doubt
+
+
+def test_a_go_under_some_of_the_actions_may_mean_only_those():
+    for quoted in ("> rm old.db", marked(re.sub(r"(?s)▌ 2\. Held.*?/work/app", "", PLAIN))):
+        doubted = reading(f"{ATTRIBUTIONS[0]}\n{quoted}\n\ngo")
+        assert (doubted.word, doubted.resembles) == (None, Word("go"))
+        assert reading(f"{ATTRIBUTIONS[0]}\n{quoted}\n\ngo 1").word == Word("go", (1,))
+    assert reading(f"{ATTRIBUTIONS[0]}\n> Which database?\n\ngo").word == Word("go")
+
+
+def test_a_mail_whose_text_was_not_kept_is_judged_by_shape():
+    def word(quoted):
+        known = [Sent(SUBJECT), *OURS]
+        return read(f"go\n\n{OUTLOOK}\n\n{quoted}", SUBJECT, ANA, bot=BOT, in_thread=True, ours=known).word
+
+    older = PLAIN.replace("rm old.db", "rm older.db")
+    assert (word(older), word(older.replace("rm older.db", "rm older.db\nNot this one"))) == (
+        Word("go"),
+        None,
+    )
 
 
 def test_history_that_is_not_ours_is_set_aside():

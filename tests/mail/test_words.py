@@ -78,6 +78,7 @@ FOOTERS = [
 ]
 BUTTON = "ABCDEFGHIJKLMNOPQRSTUV2345"
 GOES = [
+    *("Let’s go", "You can go ahead", "go ahead and run it", "Go now"),
     *(
         "Go, thanks!",
         "Go ahead",
@@ -106,6 +107,8 @@ GOES = [
     ),
 ]
 CONDITIONS = [
+    "Assuming https://ci.example is green",
+    "as soon as ci.example.com is up",
     "but skip step 2",
     "Actually wait",
     "But Not To Production",
@@ -320,6 +323,7 @@ def test_words_typed_anywhere_in_a_marked_quote_spoil_a_go():
     [
         ("STOP\n\nWrong repo!", "Wrong repo!"),
         ("Please stop", ""),
+        ("Could you stop working on this? My fault.", "My fault."),
         ("cancel\n\nSent from my iPhone", ""),
         ("Hi,\n\nstop now please. Use the other branch.\nAna", "Use the other branch."),
         ("Wait, stop - wrong repo", "wrong repo"),

@@ -16,6 +16,8 @@ from claude_mail.mail.text.sent import PAGE_FOLLOWS, Sent
 
 LINK = "://"  # stands for any address of a page
 _ANCHOR = 4  # this many of our words in a row are no coincidence
+_MARKED = r"^[ \t]*>"
+_FULL_LINE = 70
 _MOST_MAILS = 20
 _MOST_PAIRS = 2_000_000  # of equal words; above it, difflib starts from the rare ones only
 _UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7af"  # scripts that wrap inside words
@@ -44,6 +46,7 @@ class Found(NamedTuple):
     share: float  # how much of our mail is there
     purity: float  # how much of the text from the first place looked at is ours
     size: int  # in words of ours
+    cuts_list: bool  # it shows some of the held actions, but not all
 
 
 def tokens(text: str, start: int = 0, most: int | None = None) -> list[Token]:
@@ -57,15 +60,41 @@ def words(text: str) -> list[str]:
 
 def find(reply: str, start: int, ours: Sequence[Sent]) -> Found | None:
     """The mail of ours that `reply` quotes most of, from `start` on."""
-    halves = [half for sent in ours[:_MOST_MAILS] for half in sent.text.split(PAGE_FOLLOWS) if half.strip()]
-    if not halves:
-        return None
-    mails = [(half, tokens(half)) for half in halves]
-    quote = tokens(reply, start, 10_000 + 3 * max(len(mail) for _, mail in mails))
-    pairs = set(pairwise(token.word for token in quote))
-    mails.sort(key=lambda mail: -len(pairs.intersection(pairwise(token.word for token in mail[1]))))
-    results = filter(None, (_align(reply, quote, half, mail) for half, mail in mails[:3]))
-    return max(results, key=lambda found: (found.size, -len(found.typed)), default=None)
+    found = _best(reply, start, ours)
+    if not found or not re.compile(_MARKED, re.MULTILINE).search(reply, start):
+        return found
+    # Where a quote is marked, an unmarked line is the sender's even if it repeats our words.
+    masked = _masked(reply)
+    marked = (
+        found
+        if masked[found.start : found.end] == reply[found.start : found.end]
+        else _best(masked, start, ours)
+    )
+    return found if found.share >= 0.5 and (not marked or 2 * marked.size < found.size) else marked
+
+
+def _masked(reply: str) -> str:
+    """With other letters in each unmarked line, unless a full quoted line overflowed into it."""
+    lines = reply.split("\n")
+    for at, (before, line) in enumerate(pairwise(["", *lines])):
+        full = re.match(_MARKED, before) and len(before) + len(line.partition(" ")[0]) >= _FULL_LINE
+        if not (re.match(_MARKED, line) or full):
+            lines[at] = re.sub(r"\w", "ʘ", line)
+    return "\n".join(lines)
+
+
+def _best(reply: str, start: int, ours: Sequence[Sent]) -> Found | None:
+    """The mail that is answered comes first, and is usually the one."""
+    for mails in (ours[:1], ours[:_MOST_MAILS]):
+        halves = [half for sent in mails for half in sent.text.split(PAGE_FOLLOWS) if half.strip()]
+        quote = tokens(reply, start, 10_000 + max(map(len, halves), default=0))
+        pairs = set(pairwise(token.word for token in quote))
+        halves.sort(key=lambda half: -len(pairs.intersection(pairwise(words(half)))))
+        results = filter(None, (_align(reply, quote, half, tokens(half)) for half in halves[:3]))
+        found = max(results, key=lambda each: (each.size, -len(each.typed)), default=None)
+        if len(ours) == 1 or (found and found.share > 0.9 and not found.typed and found.purity > 0.9):
+            break
+    return found
 
 
 def _folded(word: str) -> str:
@@ -89,7 +118,26 @@ def _align(reply: str, quote: list[Token], text: str, mail: list[Token]) -> Foun
             typed.append((added[0].start, added[-1].end))
     size, last = sum(block.size for block in blocks), blocks[-1]
     end = quote[last.a + last.size - 1].end
-    return Found(quote[blocks[0].a].start, end, typed, size / len(ours), size / len(quote), size)
+    return Found(
+        quote[blocks[0].a].start,
+        end,
+        typed,
+        size / len(ours),
+        size / len(quote),
+        size,
+        _cuts_list(ours, blocks),
+    )
+
+
+def _cuts_list(ours: list[str], blocks: list[Match]) -> bool:
+    """Each action of a list starts as "2. Held:". The last is taken to be as long as the shortest other."""
+    starts = [at for at, (number, word) in enumerate(pairwise(ours)) if word == "held" and number.isdecimal()]
+    if len(starts) < 2:
+        return False
+    spans = list(pairwise([*starts, starts[-1] + min(end - start for start, end in pairwise(starts))]))
+    quoted = {at for block in blocks for at in range(block.b, block.b + block.size)}
+    shares = [len(quoted.intersection(range(*span))) / len(range(*span)) for span in spans]
+    return max(shares) > 0 and min(shares) <= 0.5
 
 
 def _blocks(theirs: list[str], ours: list[str]) -> list[Match]:

@@ -23,19 +23,20 @@ class Layout(NamedTuple):
     below: list[str]
     quotes: bool
     compared: bool = False  # so `inside` was certainly typed there
+    excerpt: str = ""  # the quote, if it was cut down to some of the held actions
 
 
 def of(body: str, subject: str, sender: str, bot: str, ours: Sequence[Sent]) -> Layout:
     own, banner, attached = body.replace("\r\n", "\n").partition(ATTACHED_MESSAGE)
-    found = None
-    if ours and not subjects.is_forward(subject) and own.count("\n") <= quotes.MAX_LINES:
+    found, comparable = None, bool(ours and ours[0].text)
+    if comparable and not subjects.is_forward(subject) and own.count("\n") <= quotes.MAX_LINES:
         own, first, found = _search(own, subject, ours)
         if found and (marked := _with_marks(own, found)) != own:
             own, first, found = _search(marked, subject, ours)
-        if found and (layout := _around(own, found, first, subject, sender, ours)):
+        if found and (layout := _around(own, found, first, subject, sender, bot, ours)):
             text = "\n\n".join(filter(None, (layout.text, banner + attached)))
             return layout._replace(text=text, below=[*layout.below, *(banner + attached).splitlines()])
-    return _by_shape(body, subject, bot, comparable=any(sent.text for sent in ours), partly_ours=bool(found))
+    return _by_shape(body, subject, bot, comparable, partly_ours=bool(found))
 
 
 def _search(text: str, subject: str, ours: Sequence[Sent]) -> tuple[str, int | None, compare.Found | None]:
@@ -74,7 +75,13 @@ def _by_shape(body: str, subject: str, bot: str, comparable: bool, partly_ours: 
 
 
 def _around(
-    text: str, found: compare.Found, first: int | None, subject: str, sender: str, ours: Sequence[Sent]
+    text: str,
+    found: compare.Found,
+    first: int | None,
+    subject: str,
+    sender: str,
+    bot: str,
+    ours: Sequence[Sent],
 ) -> Layout | None:
     """None unless this is a quote of our mail itself, not a few of its words or a quote within a quote."""
     head = text[: found.start].split("\n")
@@ -92,7 +99,8 @@ def _around(
     last = text[found.end : line_end] + "\n".join(quoted_tail)
     gap = _without_banner(re.sub(r"(?m)^[>\s]*1[.)]\s+\Z", "", "\n".join(head[end:])))
     others = len(compare.words(gap + last)) + sum(len(compare.words(text[a:b])) for a, b in found.typed)
-    if found.share < 0.5 and (found.size < others or (not marked and found.purity < 0.3)):
+    scant = found.share < 0.5 and (found.size < others or (not marked and found.purity < 0.3))
+    if scant and not (bot and bot.lower() in "".join(head[start:end][:2]).lower()):
         return None
 
     in_opener = _typed_into_opener([_unmarked(line) for line in head[start:end]], subject, sender, ours)
@@ -115,7 +123,10 @@ def _around(
         bottom = f"{_context(text[at:line_end], whole)}\n\n{bottom}"
     shown = "\n\n".join(filter(None, (top, *parts, bottom))) or text
     inside += filter(signoffs.is_afterthought, history.split("\n"))
-    return Layout(shown, history, above, inside, kept.split("\n"), quotes=True, compared=True)
+    excerpt = " ".join(_context(text[found.start : found.end]).split()) if found.cuts_list else ""
+    return Layout(
+        shown, history, above, inside, kept.split("\n"), quotes=True, compared=True, excerpt=excerpt
+    )
 
 
 def _opener(head: list[str], subject: str, first: int | None) -> tuple[int, int]:
@@ -139,17 +150,20 @@ def _typed_into_opener(lines: list[str], subject: str, sender: str, ours: Sequen
     titles = [subject, *(sent.subject for sent in ours)]
     known = {word for title in (*titles, sender) for word in compare.words(title)}
     typed, titled = [], False
-    for line in re.sub(r"(?<=[^\W\d]|[<(,])\n(?=.{0,40}[:：]$)", " ", "\n".join(lines)).split("\n"):
-        label, value = openers.labelled(line)
+    text = re.sub(r"(?<=[^\W\d]|[<(,])\n(?=.{0,40}[:：]$)", " ", "\n".join(lines))  # a wrapped attribution
+    for at, line in enumerate(text.split("\n")):
+        label, value = openers.labelled(line) if "\n" in text.strip() else ("", line)
         titled = bool(re.fullmatch(phrases.SUBJECT, label.lower())) or (
             titled and not label and "@" not in line
         )
         if titled:
             odd = not set(compare.words(subjects.added(value, titles))) <= known
         else:
-            odd = signoffs.has_hedge(value, known) or bool(
-                set(compare.words(openers.trailing(value))) - known
-            )
+            odd = signoffs.has_hedge(value, known) or not set(compare.words(openers.trailing(value))) <= known
+            if at and not re.search(r"@|\d[:./h-]\d|\d{4}", line):  # so names under a label, or a label alone
+                new = [word for word in value.split() if not set(compare.words(word)) <= known]
+                named = len(new) < 4 and all(word[0].isalpha() and not word[0].islower() for word in new)
+                odd |= bool(new) and not (named if label else openers.is_label(line))
         if odd:
             typed.append(line)
     return typed

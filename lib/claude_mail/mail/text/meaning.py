@@ -69,7 +69,12 @@ def of(layout: Layout, subject: str, retitled: str, signer: Signer) -> Meant:
     if word:
         after = signer.unsigned(after)
         after = [] if signoffs.is_signature(after, signer.header) else after
-        doubt = _joined([retitled, *(" ".join(text.split()) for text in inside), *after])
+        unsure = word.name == "go" and not (
+            word.picks or signer.excuses(layout.excerpt)
+        )  # all, or only those?
+        doubt = _joined(
+            [retitled, *(" ".join(text.split()) for text in inside), layout.excerpt * unsure, *after]
+        )
         return Meant(resembles=word, doubt=doubt) if doubt else Meant(word)
     return _among_other_words(lines, layout.inside)
 

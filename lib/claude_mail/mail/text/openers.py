@@ -70,15 +70,22 @@ def labelled(line: str) -> tuple[str, str]:
     return (field[1].strip(), field[2]) if field and not re.search(r"\d", field[1]) else ("", line)
 
 
+def is_label(line: str) -> bool:
+    """One that Lotus Notes puts on a line of its own."""
+    return line.lower() in ("to", "cc", "subject")
+
+
 def trailing(line: str) -> str:
-    """What follows the address, time or verb with which a client would end this line of an opener."""
-    if line.endswith((*_COLONS, "-", "<", ",")) and not re.search(r"\D[:：] ", line):
+    """What follows the colon, address, time, verb or frame with which a client would end this line."""
+    if line.endswith(("<", ",")):  # it goes on in the next
         return ""
-    zone = r"(?: ?(?:[ap]\.? ?m\b\.?|uhr|(?-i:[A-Z]{3,4})\b|\([^()]*\)[\w ,]*))*"
-    ends = re.finditer(rf"(?i)\w@[\w.-]+|\d{zone}|(?:{phrases.WROTE})\w*", line[:LONGEST])
-    end = max((found.end() for found in ends), default=len(line))
-    rest = re.sub(r"\w+ ?[:：]", "", line[end:])  # more labels, where the lines are run together
-    return rest if len(rest.split()) > 1 or rest.startswith((":", "> ", " ")) else ""
+    zone = r"(?: ?(?:[ap]\.? ?m\b\.?|uhr|(?-i:[A-Z]{3,4})\b|[+-]\d[\d:]*"
+    zone += r"|\((?:UTC|GMT)[^()]*\)[\w ,.&()]*|\(\w+\)))*"
+    time = rf"(?:\d(?:[:.h/-]\d+)+|\d{{4}}|\d+日){zone}"
+    ends = re.finditer(
+        rf"(?i)[:：](?!\d)|--+|‐‐+|\w@[\w.-]+|\d*{time}|(?:{phrases.WROTE})\w*", line[:LONGEST]
+    )
+    return line[max((found.end() for found in ends), default=len(line)) :]
 
 
 def next_text(lines: Sequence[str], at: int) -> int:

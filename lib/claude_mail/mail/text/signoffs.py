@@ -81,7 +81,8 @@ _SECOND_THOUGHTS = (
 )
 _HEDGES = (
     r"\b(?:not|never|only|just|unless|until|after|before|if|when|once|without|then|also|later|tomorrow"
-    r"|tonight|stop|hold|undo|ignore|nope|i|nicht|nur|erst|nein|ohne|wenn|pas|seulement|non|sans|solo|sólo"
+    r"|tonight|assuming|provided|pending|"
+    r"stop|hold|undo|ignore|nope|i|nicht|nur|erst|nein|ohne|wenn|pas|seulement|non|sans|solo|sólo"
     r"|não|niet|alleen|inte|ikke|nie|не|нет|только|staging|prod|dry.?run)\b|\bno\b(?![.:]| ?\d)|\?(?!\w)"
     r"|[不别別勿只但仅僅]|ないで|だけ|말고|하지"
 )
@@ -258,7 +259,7 @@ class _Card:
         if self.signed_off:
             return not re.fullmatch(r"[A-Z]+", line)  # "EU"
         self.guessed = not re.search(_COMPANY, line.lower())
-        return self.official and len(_words(line)) > 1
+        return self.official and len(_words(line.partition("<")[0])) > 1
 
     def _is_name(self, line: str) -> bool:
         name, *more = re.split(r" ?[|·•,] ?| [-–—] | (?=[(<])", line, maxsplit=1)
@@ -278,10 +279,11 @@ class _Card:
             return len(line) < 200
         if re.search(f"{_NOT_NAMES}|{_WORK}", line.lower().replace(" us on ", " ")):
             return False
-        if line[0].islower():  # "mobile: 555 0100"
-            return bool(re.search(_CONTACT, line)) and len(re.findall(r"\b[a-z]+\b(?![.@/])", line)) < 5
-        short = all(len(part.split()) < 7 for part in re.split("[|·•,]", line)) and line[-1] not in ".!"
-        return short and bool(re.search(_OFFICIAL, line.lower()))
+        if re.search(_ROLES, line.lower()):  # "Senior software engineer"
+            short = all(len(part.split()) < 7 for part in re.split("[|·•,]", line))
+            return short and not line[0].islower() and line[-1] not in ".!"
+        lower = re.findall(rf"(?<!\S)(?!(?:{_PARTICLES}) )[a-z]+(?=:? |$)", line)
+        return bool(re.search(_OFFICIAL, line.lower())) and len(lower) < 2  # "mobile: 555 0100"
 
 
 def _is_own(line: str, sender: str) -> bool:

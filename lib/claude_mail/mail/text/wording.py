@@ -14,7 +14,8 @@ IRREVERSIBLE = ("go", "undo", "redo", "apply")
 LONGEST = 200  # characters in a line that is a word
 
 _WORDINGS = {
-    "go": "go ahead|go for it|good to go|go|(?:i )?approved?",
+    "go": "(?:you (?:can|may) |let's )?go(?: ahead(?: and (?:do|run) (?:it|that|them))?| for it| now)?"
+    "|good to go|(?:i )?approved?",
     "no": "no go|no|(?:i )?(?:refused?|reject(?:ed)?|declined?)|deny|denied|not approved",
     "undo": "undo(?: it| that| this)?",
     "redo": "redo",
@@ -38,7 +39,10 @@ _AGREEING = (
 _GAP = r"(?:[ .!?,;。、¡¿*`\ufe0f\U0001f3fb-\U0001f3ff]|:(?!-?\))|(?<= )-(?= \D))*+"
 _PICKS = r"#?\d{1,3}(?:-\d{1,3})?(?:(?:,? and |, ?| ?& ?| )#?\d{1,3}(?:-\d{1,3})?)*"
 _END = r"(?![^\W_]|['-]\w|\.\d)"
-_STOP = r"(?:stop|cancel|abort|halt)(?: (?:it|that|this|everything|(?:the|this) (?:run|task|job|request)))?"
+_STOP = (
+    r"(?:(?:can|could) you (?:please )?)?(?:stop(?: working(?: on(?= it| th))?)?|cancel|abort|halt)"
+    r"(?: (?:(?:the|this) (?:run|task|job|request)|it|that|this|everything))?"
+)
 _URGENT = r"wait|no|oh|oops|sorry|actually|just|(?:right )?now|immediately|[🛑✋⛔]"
 _CONDITION = (
     r"but|and|if|only|except|after|before|when|once|unless|until|without|not|provided|assuming|then|as long"
