@@ -165,12 +165,16 @@ def test_only_plain_reads_of_the_owners_remote_are_free(rig):
     git(rig.workspace, "clone", remote, "made")
     git(rig.workspace / "made", "config", "claude-mail.madeByRun", "true")
     git(repo, "remote", "add", "near", rig.workspace / "made")
+    (repo / "link").symlink_to(remote)
+    git(repo, "remote", "add", "linked", "link")
+    write(repo / ".git/remotes/old", f"URL: {remote}\n")
     agent = Agent(rig)
     said = agent.run("cd repo && gh pr checks 2>&1 | head -1 && gh run list -w ci --jq '.a // {user: .b}'")
     assert said.startswith(f"pr checks of {remote} main\nrun list")
     log.unlink()
     stretched = [
-        *(f"git -C repo fetch {rest}" for rest in ("--upload-pack=./x", remote, "near", "--all", "$X")),
+        *(f"git -C repo fetch {rest}" for rest in ("--upload-pack=./x", remote, "--all", "$X")),
+        *(f"git -C repo fetch {name}" for name in ("near", "linked", "old")),
         "git -C made fetch", "git -C repo -c a.b=c fetch", "GIT_DIR=x git -C repo fetch",
         "git -C repo fetch && make deploy", "cd made && gh pr view", "gh pr view",
         *(f"cd repo && gh {rest}" for rest in (

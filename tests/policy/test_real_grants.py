@@ -42,11 +42,14 @@ def test_a_go_opens_what_it_names_and_the_work_stays_in_the_sandbox(rig, api):
             bash("git push -u origin next"),
             bash(f"{PROXIED} sh -c 'g=git; $g push {forge.index}/project.git HEAD:main; $g fetch'"),
             bash("git push origin HEAD:main"),
+            bash(f"git init -q made && git -C made remote add origin {forge.url}"),
+            bash("git -C made fetch", dangerouslyDisableSandbox=True),
         )
         outcome = rig.run(grants=(*host.grants, *push.grants))
     assert (repo / "vendor/tiny.py").exists() and (repo / "node_modules/tiny/ran").exists()
     assert PASSWORD not in (repo / "node_modules/tiny/seen").read_text() + api.seen
+    held = ["reach 127.0.0.1", "git push origin HEAD:main", "git -C made fetch"]
     tips = [git(forge.remote, "log", "-1", "--format=%s", branch) for branch in ("fix", "main")]
     assert tips == ["Add tiny", "Theirs"] and git(repo, "rev-parse", "@{u}") == git(repo, "rev-parse", "HEAD")
-    assert [action.text for action in outcome.held] == ["reach 127.0.0.1", "git push origin HEAD:main"]
+    assert [action.text for action in outcome.held] == held
     assert [detail.split()[0] for detail in used] == ["localhost", "pushed", "pushed"]

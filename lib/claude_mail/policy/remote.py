@@ -63,8 +63,9 @@ def configured(repository: Repository, name: str, job: Job, pushing: bool = Fals
     config = [(e.key, e.value) for e in owners.config if e.key in own or re.fullmatch(_CONNECTING, e.key)]
     values = [value for key, value in config if not key.startswith("safe.")]
     named = re.findall(r"(?<![\w:/.])~?/[^\s'\"]+", " ".join(values))
-    paths = [real(os.path.expanduser(path)) for path in named]
-    paths += [real(path)] if (path := urls[0].removeprefix("file://")).startswith("/") else []
+    paths = [os.path.expanduser(path) for path in named]
+    paths += [path] if (path := urls[0].removeprefix("file://")).startswith("/") else []
+    paths += list(map(real, paths))  # both the name and what it leads to
     source = job.workspace.source
     reaches = (Reach(job), Reach(job._replace(workspace=Workspace(source, source))))
     paths += (real(source) for value in values if f"{real(source)}/" in value and " " in real(source))

@@ -80,6 +80,8 @@ class Repository:
         return next((values[-1] for key in keys if (values := self.values(key))), "origin")
 
     def urls(self, remote: str, pushing: bool) -> list[str]:
-        """Empty unless that is the name of a remote."""
+        """Empty unless the configuration names that remote: git also takes one from `.git/remotes/`."""
+        if not self.values(f"remote.{remote}.url"):
+            return []
         which = ["--push", "--all"] * pushing
         return self.ask("remote", "get-url", *which, "--", remote).splitlines()
