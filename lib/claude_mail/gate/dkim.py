@@ -86,10 +86,6 @@ def verify(signature: Dkim, head: Head, body: Body | None, arrived: float, resol
     _verify_header(signature, head, _key(signature, resolver))
 
 
-def library() -> None:
-    """Nothing is left to load."""
-
-
 def _tags(text: str) -> dict[str, str]:
     pairs = (item.partition("=") for item in "".join(text.split()).split(";"))
     return {name: value for name, _, value in pairs}
