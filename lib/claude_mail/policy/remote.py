@@ -68,7 +68,8 @@ def configured(repository: Repository, name: str, job: Job, pushing: bool = Fals
     paths += list(map(real, paths))  # both the name and what it leads to
     source = job.workspace.source
     reaches = (Reach(job), Reach(job._replace(workspace=Workspace(source, source))))
-    paths += (real(source) for value in values if f"{real(source)}/" in value and " " in real(source))
+    # `named` ends each path at a space.
+    paths += [real(source)] * (" " in real(source) and f"{real(source)}/" in " ".join(values))
     if any(reach.writable(path) for reach in reaches for path in paths):
         return None
     return Remote(name, urls[0], owners.top, (*config, (f"remote.{name}.url", urls[0])))
