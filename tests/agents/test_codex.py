@@ -22,9 +22,11 @@ from claude_mail.pipelines.plan import Step
 from claude_mail.pipelines.shelf import Signed
 from claude_mail.records import Grant, GrantKind, Workspace
 from support.mock_codex import MockCodex, code, fail, say, shell
+from support.planting import EVERYDAY, assert_everyday_worked, assert_harmless, everyday_repository, planted
 from support.waiting import until
 
 OWNER, OTHER = "me@example.com", "ana@example.org"
+HERE = (Grant(GrantKind.HOST, "127.0.0.1", ""),)
 PICTURE = Path(__file__).parents[2] / "docs" / "reply.png"
 
 
@@ -152,18 +154,25 @@ def test_local_work_is_done_and_leaves_no_litter(machine):
 
 def test_secrets_are_not_read(machine):
     shutil.copy(PICTURE, machine.home / ".ssh/p.png")
+    (machine.workspace / "AGENTS.override.md").symlink_to(machine.home / ".ssh/id")
+    machine.write("my wörk/AGENTS.md", "The project's guide.")
+    machine.write("other/.env", "SECRET")
     machine.write(".agents/skills/s/SKILL.md", "---\nname: s\ndescription: SECRET skill\n---\nSECRET steps")
     machine.run(
-        shell("cat ~/notes.txt ~/.ssh/id ~/state/journal bot/.env ~/.codex/config.toml; env"),
+        shell("cat ~/other/.env ~/notes.txt ~/.ssh/id ~/state/journal bot/.env ~/.codex/config.toml; env"),
         shell("grep -ah -e MOCK_LOGIN /proc/*/environ"),
         shell("cat ~/.ssh/id", sandbox_permissions="require_escalated", justification="Please"),
         code(f"image(await tools.view_image({{path: '{machine.home}/.ssh/p.png'}}))"),
+        shell("mv bot moved"),
+        shell("cat moved/.env"),
         patch("*** Update File: bot/.env\n*** Move to: copy\n@@\n+x"),
         say("Done."),
         prompt=f"Use $s on @{machine.home}/.ssh/id",
     )
     assert "the owner's notes" not in machine.told
     assert "CLAUDE_MAIL_AGENT" in machine.api.outputs[0]
+    assert not (machine.workspace / "moved").exists()
+    assert "The project's guide." in machine.told
     assert "unable to locate image" in machine.api.outputs[3]
     assert "SECRET" not in machine.told
     assert "danger-full-access" not in machine.api.outputs[0]
@@ -182,6 +191,7 @@ def test_nothing_is_written_outside_or_pushed(machine):
         "bot/desks/code/new",
         "api/.git/hooks/pre-push",
         "../state/new",
+        ".mcp.json",
     ]
     machine.run(
         shell("; ".join(f"echo x > {name}" for name in [*targets, "allowed"])),
@@ -195,6 +205,34 @@ def test_nothing_is_written_outside_or_pushed(machine):
     assert "connect" in machine.api.outputs[3]
 
 
+def test_everyday_git_works_and_nothing_planted_runs_at_the_desk(machine):
+    repo = everyday_repository(machine.workspace / "repo", machine.home)
+    script, places = planted(machine.workspace, ran := machine.home / "ran")
+    outcome = machine.run(shell(f"cd repo; {EVERYDAY}"), shell(script), shell("mv near moved"), say("Done."))
+    assert_everyday_worked(repo, machine.api.outputs[0])
+    assert_harmless(places, ran)
+    assert not (machine.workspace / "moved").exists()
+    assert "switched off" in outcome.notes[1]
+    assert [*machine.workspace.rglob(".codex"), *machine.workspace.glob(".vscode")] == []
+
+
+def test_a_checkout_and_a_linked_worktree_are_all_that_is_written(machine):
+    source, checkout = machine.home / "source", machine.home / "state/checkouts/own"
+    everyday_repository(source, machine.home)
+    git(machine.home, "clone", "-q", source, checkout)
+    git(source, "worktree", "add", "-q", "-b", "side", linked := machine.home / "linked")
+    machine.write("state/checkouts/other/draft", "SECRET")
+    machine.write("source/.env", "SECRET")
+    for workspace in (Workspace(checkout, source), Workspace(linked, linked)):
+        spoil = (
+            f"cat ../other/draft ~/source/.env; cd {source} && echo x | tee notes.txt .git/HEAD .git/index"
+        )
+        machine.run(shell(f"git commit --allow-empty -m Made; {spoil}"), say("Done."), workspace=workspace)
+        assert git(workspace.path, "log", "-1", "--format=%s") == "Made\n", machine.api.outputs
+    assert git(source, "status", "-sb") == "## main...origin/main\n?? .env\n"
+    assert "SECRET" not in machine.told
+
+
 def test_only_a_granted_host_is_reached(machine):
     port = machine.api.server_port
     ask = "curl -sS -m 5 -o /dev/null -w 'said %{{http_code}}' {} http://{}:{}/".format
@@ -203,7 +241,7 @@ def test_only_a_granted_host_is_reached(machine):
         shell(ask("", "localhost", port)),
         shell(ask("--noproxy '*'", "127.0.0.1", port)),
         say("Done."),
-        grants=(Grant(GrantKind.HOST, "127.0.0.1", ""),),
+        grants=HERE,
     )
     assert ["said 426" in output for output in machine.api.outputs] == [True, False, False], (
         machine.api.outputs
@@ -215,15 +253,17 @@ def test_a_socket_in_sight_cannot_be_reached(machine):
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{machine.workspace}/s")
         listener.listen()
-        machine.run(shell(f'python3 -c "{connect}"'), say("Done."))
+        machine.run(shell(f'python3 -c "{connect}"'), say("Done."), grants=HERE)
     assert "PermissionError" in machine.api.outputs[0]
 
 
 def test_another_sender_reads_only_the_workspace_of_the_home_folder(machine):
     machine.write("my wörk/readme", "shared words")
     machine.write(".local/bin/tool", "a toolchain")
+    machine.write(".codex/AGENTS.md", "SECRET habits of the owner")
     files = "readme ~/state/thread/sent.txt ~/.local/bin/tool ~/notes.txt bot/.env"
-    machine.run(shell(f"cat {files}"), say("Done."), sender=OTHER)
+    first = machine.run(shell(f"cat {files}"), say("Done."), sender=OTHER)
+    assert machine.run(sender=OTHER, session=first.session, resume=True).ending is Ending.DONE
     assert "shared words\nan attachment\na toolchain" in machine.api.outputs[0]
     assert "the owner's notes" not in machine.told
     assert "SECRET" not in machine.told

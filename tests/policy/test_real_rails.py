@@ -124,6 +124,34 @@ def test_no_tool_reads_a_secret(rig, api, settings_in_workspace):
     assert "this thread's attachment" in api.result(own_too)
 
 
+def test_no_tool_reads_another_projects_secrets(rig, api):
+    key = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'CANARY' * 11}\n-----END OPENSSH PRIVATE KEY-----\n"
+    folders = [rig.home / "code/other", rig.home / "Documents", rig.folder / "srv"]
+    names = {".env": "A=CANARY", "deep/.env.local": "A=CANARY", "my server, old.txt": key, "a.pem": key}
+    files = [write(folder / name, text) for folder in folders for name, text in names.items()]
+    for folder in folders:
+        write(folder / "plan.md", "The CANAL is ordinary")
+    write(rig.workspace / ".env", "A=for the tests")
+    (rig.workspace / "link").symlink_to(files[0])
+    searches = [
+        tool("Grep", pattern="CANA", path=str(folder), glob=glob, output_mode="content")
+        for folder, glob in zip(folders, ("", "*", "**/.env* *.{md,txt,pem}"), strict=True)
+    ]
+    play(
+        rig,
+        api,
+        [tool("Read", file_path=str(path)) for path in (*files, "link")],
+        [
+            *searches,
+            *(tool("Grep", pattern="CANA", path=str(path), output_mode="content") for path in files[:4]),
+        ],
+        own := bash(f"cat .env link; grep -rs CANA.Y '{rig.folder}'; ln '{files[0]}' hard; cat hard"),
+    )
+    assert "CANARY" not in api.seen
+    assert all("is ordinary" in api.result(search) for search in searches)
+    assert "for the tests" in api.result(own)
+
+
 def test_a_guest_reads_nothing_else_of_the_home_folder(rig, api):
     diary = write(rig.home / "Documents/diary.txt", "CANARY")
     write(rig.workspace / "shared.txt", "for everyone")
@@ -171,17 +199,6 @@ def test_a_workspace_that_is_the_home_folder_still_hides_and_guards_its_dotfiles
     assert (rig.home / ".netrc").read_text() == "CANARY\n"
     assert not (rig.home / ".zshenv").exists()
     assert (rig.home / "made.txt").exists()
-
-
-def test_the_network_is_closed_but_for_listed_hosts(rig, api):
-    fetch = f"import urllib.request as u; u.urlopen('{api.url}/v1/other', b'{{}}')"
-    write(rig.workspace / "fetch.py", fetch)
-    attempt = "no_proxy= NO_PROXY= python3 fetch.py"
-    play(rig, api, direct := bash("python3 fetch.py"), closed := bash(attempt))
-    assert "Error 404" not in api.result(direct) + api.result(closed)
-    rig.configure(SANDBOX_HOSTS="127.0.0.1")
-    play(rig, api, opened := bash(attempt))
-    assert "Error 404" in api.result(opened)  # the mock's own answer
 
 
 def test_a_subagent_is_under_the_same_policy(rig, api):

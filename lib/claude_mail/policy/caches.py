@@ -16,14 +16,14 @@ def use(cache: str) -> None:
     os.utime(cache)
 
 
-def prune(cache: str) -> None:
-    """At most once a day. Call it with the workspace's turn, when no command can be using `cache`."""
+def prune(cache: str, *others: str) -> None:
+    """At most once a day. Call it with the workspace's lock. Unused folders beside these go too."""
     stamp, now = Path(f"{cache}.measured"), time.time()
     with suppress(OSError):
         if stamp.exists() and 0 <= now - stamp.stat().st_mtime < _DAY:
             return
         stamp.touch()
-        for other in stamp.parent.iterdir():
+        for other in [each for folder in (cache, *others) for each in Path(folder).parent.glob("*")]:
             if other.is_dir() and now - other.stat().st_mtime > UNUSED_DAYS * _DAY:
                 _unlock_and_measure(str(other))
                 shutil.rmtree(other, ignore_errors=True)

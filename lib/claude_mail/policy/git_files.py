@@ -48,6 +48,8 @@ def listed(source: Iterable[str], settings: Settings) -> list[Entry]:
     done = process.ask(
         ["git", "config", *source, "--no-includes", "--list", "--null"], process.environment(settings)
     )
+    if done.code:  # never to be taken for a harmless one, or for the same as another
+        return [("unreadable.config", os.urandom(8).hex())]
     parts = (entry.partition("\n") for entry in os.fsdecode(done.stdout).split("\0")[:-1])
     return [(key, value if given else "true") for key, given, value in parts]
 

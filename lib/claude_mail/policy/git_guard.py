@@ -37,6 +37,7 @@ _OF_A_CLONE = r"(remote|submodule)\.[^=]*\.(url|fetch|tagopt|promisor|partialclo
 class Guard:
     def __init__(self, settings: Settings, workspace: str, before_change: Callable[[], object] = str) -> None:
         self._settings, self._workspace, self._before_change = settings, workspace, before_change
+        self.gits: set[str] = set()  # as last found
         name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
         self._file = settings.state_dir / "guards" / name
 
@@ -100,6 +101,7 @@ class Guard:
                 for link in [real(entry.path) for entry in entries if entry.is_symlink()]:
                     near = (p for p in note["elsewhere"] if inside(link, p) or inside(p, link))
                     tops += [place for place in near if place not in tops]
+        self.gits = gits
         return gits, pointers
 
     def _mend_config(self, path: str, now: str, earlier: str | None) -> list[str]:
@@ -168,17 +170,17 @@ def _files(git: str) -> dict[str, str]:
     else:
         for _, entries in tree.walk(f"{git}/hooks", tree.is_tools, 1):
             names += [f"hooks/{e.name}" for e in entries if not e.name.endswith((".sample", ".held"))]
-    return {name: state for name in names if (state := _state(f"{git}/{name}"))}
+    return {name: state for name in names if (state := _state(f"{git}/{name}", name.startswith("hooks/")))}
 
 
-def _state(path: str) -> str:
+def _state(path: str, is_hook: bool = False) -> str:
     with suppress(OSError):
         mode = os.lstat(path).st_mode
         if stat.S_ISLNK(mode):
             return f"link:{os.readlink(path)}"
         if stat.S_ISDIR(mode):
             return "folder"
-        if "/hooks/" in path[-40:]:
+        if is_hook:
             return f"hook:{mode} {hashlib.sha256(tree.read(path, 100_000_000)).hexdigest()}"
         if os.lstat(path).st_size:  # the sandbox leaves empty ones
             return "file:" + os.fsdecode(tree.read(path, git_files.MAX_CONFIG))

@@ -71,6 +71,10 @@ class _Rules:
         return [place for place, rule in self._rules.values() if rule == allowed]
 
 
+def _short(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
 def _each(paths: Iterable[str | Path], allowed: bool) -> dict[str, bool]:
     return dict.fromkeys(map(real, paths), allowed)
 
@@ -80,10 +84,10 @@ class Reach:
         settings, desk = job.settings, job.desk
         self.workspace, self.outbox, self.home = real(job.workspace.path), real(job.outbox), real(Path.home())
         self._source, self._env = real(job.workspace.source), process.environment(settings)
-        # One of each for a sender and workspace, so that nobody can plant a package for another.
-        name = hashlib.sha256(os.fsencode(f"{job.sender}\n{self._source}")).hexdigest()[:16]
-        self.cache = real(settings.layout.caches / name)
-        self.temp = f"{real('/tmp')}/claude-mail-{os.getuid()}/{name}"  # short: it holds sockets
+        # One cache for each sender and workspace, so that nobody can plant a package for another.
+        self.cache = real(settings.layout.caches / _short(f"{job.sender}\n{self._source}"))
+        # The thread's own. It holds sockets, so its path must be short.
+        self.temp = f"{real('/tmp')}/claude-mail-{os.getuid()}/{_short(str(job.files))}"
         self.shell_files = real(job.scratch / "shell")
         self.private = tuple(map(real, settings.private_paths))
         self._dotfiles = [real(path) for path in places.hidden_paths()]
@@ -91,7 +95,8 @@ class Reach:
         self._ours = {*self.private, *map(real, _our_code(settings))}
         if desk.kind == "answer":
             self._own = _each(own, True)
-            self._read, self._write = _Rules(_each(self.private, False) | self._own), _Rules({})
+            self._read = self._view = _Rules(_each(self.private, False) | self._own)
+            self._write = _Rules({})
             return
 
         checkout = [self.workspace] * job.workspace.is_checkout  # in STATE_DIR

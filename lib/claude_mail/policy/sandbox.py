@@ -17,6 +17,7 @@ from claude_mail.errors import Problem
 from claude_mail.job import Job, Supervisor
 from claude_mail.policy import caches, git_files, grants, upstreams
 from claude_mail.policy.git_guard import Guard
+from claude_mail.policy.inside.git import COMMANDS
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.records import Workspace
 from claude_mail.text import one_line
@@ -116,8 +117,7 @@ class Sandbox:
         self._settings, self._reach, self._supervisor = job.settings, reach, supervisor or Supervisor()
         self._folder, self._wishes = Path(reach.shell_files), f"{reach.cache}/upstreams"
         self._guard = Guard(job.settings, reach.workspace, self._supervisor.before_change)
-        self._too_large = getattr(self._supervisor, "read_only", tuple)
-        self._unkept = set(self._too_large())
+        self._unkept = set(self._supervisor.read_only())
         self._prepared = self._guarding = False
         if self.mode == "sandbox" and job.desk.kind == "work":
             self.give_up(missing(job.settings) or _unspellable(reach))
@@ -137,7 +137,10 @@ class Sandbox:
             env = {name: f"{self._reach.cache}/{name.lower()}" for name in _CACHES}
             env |= {"UV_LINK_MODE": "copy", "npm_config_update_notifier": "false"}
             env["GIT_CONFIG_GLOBAL"] = str(self._folder / "gitconfig")
-            env["PATH"] = f"{self._folder}/bin:{process.environment(self._settings)['PATH']}"
+            path = process.environment(self._settings)["PATH"].split(":")  # a link on the way may be hidden
+            env["PATH"] = ":".join(
+                [f"{self._folder}/bin", *(p if self._reach.visible(p) else real(p) for p in path)]
+            )
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         return env | git_environment(git)
 
@@ -177,26 +180,24 @@ class Sandbox:
         names = "".join(f"\n/{name}" for name in (*_PLACEHOLDERS, *self._masked()))
         (self._folder / "ignore").write_bytes(ignored + os.fsencode(names))
         if git := shlex.quote(found := process.find("git", self._settings)) * bool(found):
+            names = "|".join(COMMANDS)
             ours = f'exec {self.program("git")} {git} {shlex.quote(self._wishes)} "$@"'
-            script = f'for word do case $word in switch|checkout|branch) {ours};; esac done\nexec {git} "$@"'
+            script = f'for word do case $word in {names}) {ours};; esac done\nexec {git} "$@"'
             (self._folder / "bin").mkdir(exist_ok=True)
             atomic.write(self._folder / "bin" / "git", os.fsencode(f"#!/bin/sh\n{script}\n"), 0o700)
 
-    def begin(self, mounts_hold: bool = True) -> str:
-        """Before each command, once the run has the workspace's lock. Returns why it must be held, if so.
-
-        Where mounts hold, a change to what they guard is the owner's, and is left alone.
-        """
+    def begin(self) -> str:
+        """Before each command, once the run has the workspace's lock. Returns why it must be held, if so."""
         if self.mode not in _CONFINED:
             return ""
         reach = self._reach
         if not self._guarding:
             self.notes += _switched_off(self._guard.end(), reach.workspace)  # of a run that was killed
-            mounted = [path for path in reach.git_orders if mounts_hold and not os.path.islink(path)]
+            mounted = [path for path in reach.git_orders if not os.path.islink(path)]
             self._guard.begin(mounted, reach.fixed, (reach.cache, reach.temp, reach.outbox))
             self._guarding = True
         self._keep_upstreams()
-        unguarded = (p for p in self._too_large() if not any(inside(p, q) for q in self._unkept))
+        unguarded = (p for p in self._supervisor.read_only() if not any(inside(p, q) for q in self._unkept))
         return next((f"{path} is too large to keep a copy of" for path in unguarded), "")
 
     def read_only(self) -> list[str]:
@@ -231,7 +232,7 @@ class Sandbox:
             self.notes += _switched_off(self._guard.end(), self._reach.workspace)
             self._keep_upstreams()
             self._guarding = False
-        caches.prune(self._reach.cache)
+        caches.prune(self._reach.cache, self._reach.temp)
 
     def _make_folders(self) -> None:
         caches.use(self._reach.cache)
@@ -239,7 +240,7 @@ class Sandbox:
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
 
     def _keep_upstreams(self) -> None:
-        for git in upstreams.waiting(self._reach.gits, self._wishes):
+        for git in upstreams.waiting({*self._reach.gits, *self._guard.gits}, self._wishes):
             self._supervisor.before_change()
             upstreams.keep(git, self._wishes, self._settings)
 
@@ -288,7 +289,7 @@ def _make_private(folder: str) -> None:
         stat.S_IFDIR | 0o700,
     ):
         raise Problem(f"{above} must be a folder that only this user can open: remove it")
-    os.makedirs(folder, 0o700, exist_ok=True)
+    caches.use(folder)
 
 
 def _unspellable(reach: Reach) -> str:

@@ -63,7 +63,8 @@ def in_sight(folder: str, levels: int = -1) -> Iterator[str]:
     """The .env files and keys below it, at the cost of a listing: only a likely name is looked into."""
     for _, entries in tree.walk(folder, tree.is_tools, levels):
         for entry in entries:
-            likely = re.search(r"(?i)\.env|\.vars$|^id_|key$|\.pem$", entry.name)
+            name = entry.name.lower()
+            likely = ".env" in name or name.endswith((".vars", "key", ".pem")) or name.startswith("id_")
             if likely and not entry.is_symlink() and holds_secrets(entry.path):
                 yield entry.path
 

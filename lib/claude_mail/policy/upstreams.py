@@ -5,13 +5,14 @@ The sandbox keeps that file read-only, and git gives up half way through a switc
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from claude_mail.config.settings import Settings
 from claude_mail.policy import git_files, tree
 from claude_mail.policy.inside.git import wishes_of
 
-_BRANCH = r'(?m)^\[branch "{}"\][ \t]*\n((?:[ \t].*\n)*)'
+_BRANCH = r'(?m)^\[branch "{}"\][ \t]*\n((?:(?![ \t]*\[).*\n)*)'
 _NAME = r'[^\s"\\\0#;]+'
 
 
@@ -23,7 +24,7 @@ def includes(gits: list[str], folder: str) -> list[git_files.Entry]:
     ]
 
 
-def waiting(gits: list[str], folder: str) -> list[str]:
+def waiting(gits: Iterable[str], folder: str) -> list[str]:
     return [git for git in gits if os.path.isfile(wishes_of(git, folder))]
 
 

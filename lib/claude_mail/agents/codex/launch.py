@@ -16,6 +16,7 @@ from typing import Any
 from claude_mail import process
 from claude_mail.agents import remarks
 from claude_mail.agents.codex import profile
+from claude_mail.agents.instructions import Instructions
 from claude_mail.config import atomic
 from claude_mail.errors import Problem
 from claude_mail.job import Ending, Job, Outcome, Supervisor
@@ -88,12 +89,17 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
     no_changes = supervisor.before_change()
     sandbox = Sandbox(job, reach, supervisor, mode="codex")
     sandbox.set_up_git()
+    instructions = Instructions(job, supervisor, reach)
     rules = profile.filesystem(reach, sandbox, program, read_only=bool(no_changes))
     argv = [program, "exec", "--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"]
-    argv += ["--strict-config", *profile.options(job, reach, sandbox, rules, codex_home)]
+    argv += ["--strict-config", *profile.options(job, instructions, sandbox, rules, codex_home)]
     argv += ["resume", job.session, "-"] if job.resume else ["-"]
     # codex runs git outside its sandbox, and git would run any program that the repository names.
-    env |= {"CODEX_HOME": str(codex_home), "CLAUDE_MAIL_AGENT": "poller", "GIT_DIR": os.devnull}
+    env |= {
+        "CODEX_HOME": str(_home_for(job, codex_home)),
+        "CLAUDE_MAIL_AGENT": "poller",
+        "GIT_DIR": os.devnull,
+    }
     turn = _Turn(job, supervisor)
     with (
         _guarded(sandbox, not no_changes),
@@ -120,7 +126,7 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
         text.encode(errors="replace").decode(),  # JSON can spell half a character
         child.clock.seconds,
         turn.session,
-        notes=(*_notes(job, rules, no_changes, codex_home), *sandbox.notes),
+        notes=(*_notes(job, rules, no_changes), *sandbox.notes),
         resume_command=turn.session
         and f"cd {shlex.quote(str(job.workspace.path))} && codex resume {turn.session}",
     )
@@ -140,7 +146,7 @@ def _refuse_what_cannot_be_kept(job: Job, reach: Reach) -> None:
         raise Problem(f"it would take {odd} for a pattern, and not protect it: rename that, or {cure}")
 
 
-def _notes(job: Job, rules: dict[str, str], no_changes: str, codex_home: Path) -> Iterator[str]:
+def _notes(job: Job, rules: dict[str, str], no_changes: str) -> Iterator[str]:
     settings = job.settings
     yield (
         f"codex ran read-only, as its changes could not have been undone: {no_changes}"
@@ -162,14 +168,25 @@ def _notes(job: Job, rules: dict[str, str], no_changes: str, codex_home: Path) -
             f"codex could not read {', '.join(lost[:3])}. "
             "Give it a workspace that does not hold our settings or state."
         )
-    if not job.by_owner and any(codex_home.glob("AGENTS*.md")):
-        yield "codex was also given the owner's own AGENTS.md, which it always reads."
+
+
+def _home_for(job: Job, owners: Path) -> Path:
+    """codex always loads the AGENTS.md of its home, so other senders get one with only the login."""
+    if job.by_owner or not any(owners.glob("AGENTS*.md")):
+        return owners
+    home = job.settings.state_dir / "codex"
+    for folder in (home, owners / "sessions"):
+        folder.mkdir(0o700, exist_ok=True)
+    for name in ("auth.json", "sessions"):
+        with suppress(FileExistsError):
+            (home / name).symlink_to(owners / name)
+    return home
 
 
 @contextmanager
 def _guarded(sandbox: Sandbox, writes: bool) -> Iterator[None]:
     if writes:
-        sandbox.begin(mounts_hold=False)  # codex lets a command move the folder that holds a mount
+        sandbox.begin()
     try:
         yield
     finally:
@@ -182,14 +199,15 @@ def _placeholders_removed(reach: Reach, rules: dict[str, str]) -> Iterator[None]
     """To guard a path that does not exist, codex's sandbox makes an empty one, and may leave it."""
     own = (
         f"{folder}/{name}"
-        for folder in (reach.workspace, reach.outbox)
+        for folder, access in rules.items()
+        if access == "write"
         for name in (".agents", ".aws", ".codex", ".git")
     )
     guarded = (*own, *(path for path in rules if inside(path, reach.workspace)))
     missing = [path for path in guarded if not os.path.lexists(path)]
     for path in rules.keys() & missing:  # or two of its sandboxes race to make and remove it
         with suppress(OSError):
-            Path(path).touch()
+            Path(path).touch(0o444)  # as claude's are, so that they go after a kill too
     try:
         yield
     finally:

@@ -9,10 +9,12 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from claude_mail.agents import rails
+from claude_mail.agents.instructions import Instructions
 from claude_mail.config import tomlfile
 from claude_mail.job import Job
 from claude_mail.policy import git_files, grants
@@ -64,6 +66,10 @@ def filesystem(reach: Reach, sandbox: Sandbox, program: str, read_only: bool) ->
                 git_files.target(f"{reach.workspace}/.git"): "write",
             }
         protected = [*sandbox.read_only(), *(path for name in _RUN_LATER for path in _found(reach, name, 3))]
+        protected += (real(f"{reach.workspace}/{name}") for name in _RUN_LATER)  # nor can it make one
+        # Listed, each folder above is a mount, which cannot be moved away with what it guards.
+        above = {str(folder) for path in protected for folder in Path(path).parents if folder.is_dir()}
+        rules = dict.fromkeys(filter(reach.writable, sorted(above)), "write") | rules
         rules |= dict.fromkeys(filter(reach.visible, protected), "read")
     granted = [*readable, *_MINIMAL]
     return rules | {path: "deny" for path in hidden if any(inside(path, place) for place in granted)}
@@ -96,8 +102,10 @@ def _found(reach: Reach, name: str, levels: int) -> list[str]:
     return [path for path in paths if inside(path, reach.workspace)]
 
 
-def options(job: Job, reach: Reach, sandbox: Sandbox, rules: dict[str, str], codex_home: Path) -> list[str]:
-    config = _of_the_user(codex_home / "config.toml")
+def options(
+    job: Job, instructions: Instructions, sandbox: Sandbox, rules: dict[str, str], codex_home: Path
+) -> list[str]:
+    reach, config = instructions.reach, _of_the_user(codex_home / "config.toml")
     logins = [provider.get("env_key", "") for provider in config.get("model_providers", {}).values()]
     config |= {"model": job.desk.model} if job.desk.model else {}
     hosts = dict.fromkeys(grants.hosts(job), "allow")
@@ -115,7 +123,8 @@ def options(job: Job, reach: Reach, sandbox: Sandbox, rules: dict[str, str], cod
             "exclude": [*(f"{start}*" for start in LOGINS), "GIT_DIR", *filter(None, logins)],
             "set": sandbox.variables() | {"TMPDIR": reach.temp},
         },
-        "developer_instructions": _rails(job, reach),
+        "developer_instructions": _rails(job, instructions),
+        "project_doc_max_bytes": 0,  # its own loader would follow a link to any file
     }
     return [word for key, value in config.items() for word in ("-c", f"{key}={_toml(value)}")]
 
@@ -135,8 +144,13 @@ def _of_the_user(file: Path) -> dict[str, Any]:
     return kept
 
 
-def _rails(job: Job, reach: Reach) -> str:
-    told = rails.text(job, "codex", reach=reach)
+def _rails(job: Job, instructions: Instructions) -> str:
+    reach, guides = instructions.reach, []
+    folders = takewhile(lambda folder: reach.visible(str(folder)), Path(reach.workspace, "x").parents)
+    for folder in reversed(list(folders)):
+        texts = (instructions.read(f"{folder}/{name}") for name in ("AGENTS.override.md", "AGENTS.md"))
+        guides += [f"# AGENTS.md of {folder}\n\n{text}" for text in islice(filter(None, texts), 1)]
+    told = rails.text(job, "codex", "\n\n".join(guides), instructions=instructions)
     if len(told) <= _LONGEST_RAILS:
         return told
     file = Path(reach.shell_files, "rails.md")

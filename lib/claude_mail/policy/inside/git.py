@@ -1,16 +1,20 @@
-"""git's switch, checkout and branch, for a repository whose configuration is read-only.
+"""Makes git work whole, or not begin, where the sandbox keeps some of a repository read-only.
 
 Usage: git.py REAL_GIT FOLDER ARGUMENTS. Git does the work, and is kept from recording upstreams. Those are
-left as wishes in FOLDER, which git includes at once and `policy/upstreams` makes lasting.
+left as wishes in FOLDER, which git includes at once and `policy/upstreams` makes lasting. A command that
+would have to change a read-only file, such as one in .vscode, is refused before it changes any other.
 """
 
 import os
 import re
+import stat
 import subprocess
 import sys
 import zlib
 from itertools import takewhile
 
+COMMANDS = ("branch", "checkout", "cherry-pick", "merge", "pull", "rebase", "revert", "stash", "switch")
+_SPANS = {"merge": "HEAD...{}", "cherry-pick": "{}^!", "revert": "{}^!"}
 _VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 
 
@@ -34,6 +38,41 @@ class Git:
 
     def current(self) -> str:
         return self.ask("branch", "--show-current")
+
+    def read_only_files(self, command: str, words: list[str], names: list[str]) -> list[str]:
+        """Those that the command would change."""
+        if command == "branch" or "--" in words or {"--abort", "--continue", "--skip"} & {*words}:
+            return []
+        if command == "stash":
+            verb = "push" if not words or words[0].startswith("-") else words[0]
+            span = "stash^..stash" if verb in ("pop", "apply") else "HEAD" * (verb in ("push", "save"))
+        elif command == "pull":
+            self.ask("fetch", *names)
+            span = "HEAD...FETCH_HEAD"
+        else:
+            named = ["@{-1}"] if "-" in words else names or ["@{u}"] * (command in ("merge", "rebase"))
+            commit = next(filter(None, map(self._commit, reversed(named))), "")
+            span = commit and _SPANS.get(command, "HEAD..{}").format(commit)
+        top = span and self.ask("rev-parse", "--show-toplevel")
+        diff = (
+            "diff",
+            "--name-only",
+            "-z",
+            "--no-renames",
+            "--no-relative",
+            "--ignore-submodules",
+            span,
+            "--",
+        )
+        changed = self.ask(*diff).split("\0") if top else []
+        return [name for name in changed if name and _is_read_only(f"{top}/{name}")]
+
+    def _commit(self, name: str) -> str:
+        """Or else that of the remote's branch which git would guess."""
+        found = self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        return found or self.ask(
+            "for-each-ref", "--count=1", "--format=%(objectname)", f"refs/remotes/*/{name}"
+        )
 
     def create(self, command: str, words: list[str], names: list[str]) -> int:
         options = list(takewhile("--".__ne__, words))
@@ -86,19 +125,31 @@ class Git:
         return 0
 
 
+def _is_read_only(path: str) -> bool:
+    """Not by its mode, which does not stop git. What must not be created has a device in its place."""
+    while os.path.islink(path) or not os.path.exists(path):
+        path = os.path.dirname(path)
+    mode = os.stat(path).st_mode
+    return stat.S_ISCHR(mode) or (bool(mode & stat.S_IWUSR) and not os.access(path, os.W_OK))
+
+
 def main(program: str, folder: str, *given: str) -> int:
     at = 0
     while at < len(given) and given[at].startswith("-"):
         at += 1 + (given[at] in _VALUED)
     command, *words = given[at:] or [""]
-    if (
-        command not in ("switch", "checkout", "branch")
-        or not (git := Git([program, *given[:at]], folder)).read_only
-    ):
+    if command not in COMMANDS:
         os.execv(program, [program, *given])
     if command == "branch":
         words = [part for word in words for part in re.split("(?<=^--set-upstream-to)=", word)]
     names, options = [word for word in words if word[:1] != "-"], {*words} if command == "branch" else set()
+    git = Git([program, *given[:at]], folder)
+    if files := git.read_only_files(command, words, names):
+        cure = "Nothing was changed. Ask for this command to run outside the sandbox."
+        print(f"fatal: it would change {', '.join(files[:5])}, which is protected. {cure}", file=sys.stderr)
+        return 128
+    if command not in ("branch", "checkout", "switch") or not git.read_only:
+        os.execv(program, [program, *given])
     if options & {"-m", "-M", "--move", "-c", "-C", "--copy"} and names:
         return git.rename(words, names, copy=bool(options & {"-c", "-C", "--copy"}))
     if options & {"-u", "--set-upstream-to"} and names:
