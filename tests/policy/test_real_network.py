@@ -118,7 +118,8 @@ def test_a_command_with_no_agent_is_under_the_same_rules(rig, serve):
     script = f"""python3 direct.py {listed} {other}; curl -s http://127.0.0.1:{web}/page
     curl -fsS http://localhost:{web}/page
     env; cat {" ".join(f"'{path}'" for path in (*private, rig.config / ".env"))}
-    echo x > '{source}/notes.txt'; echo x > .git/hooks/pre-push; mkdir "$UV_CACHE_DIR" && touch made; exit 3"""
+    echo x > '{source}/notes.txt'; echo x > .git/hooks/pre-push
+    mkdir "$UV_CACHE_DIR" && touch made; exit 3"""
     done = standalone.run(rig.job(workspace=Workspace(checkout, source)), script, rig.supervisor)
     said = done.stdout.decode()
     assert f"{listed} greets first\n{other} closed\nfrom a granted host" in said

@@ -79,6 +79,24 @@ def test_no_setting_of_a_new_bare_repository_names_a_program(rig, name, text):
     assert len(box.notes) == 1
 
 
+def test_git_is_not_left_a_link_to_write_through_or_a_hook_behind_an_odd_one(rig):
+    repo, _ = rig.repository(".")
+    box = begun(rig)
+    outside = write(rig.home / "thesis.txt", "as it was")
+    for name in ("FETCH_HEAD", "COMMIT_EDITMSG", "logs/refs/heads/main"):
+        (repo / ".git" / name).unlink(missing_ok=True)
+        (repo / ".git" / name).symlink_to(outside)
+    git(repo, "init", "made")
+    hooks = [
+        write(repo / "made/.git/hooks" / name, HOOK, 0o755) for name in ("a" * 255, "pre-push", "z" * 255)
+    ]
+    box.tidy()
+    git(repo, "fetch")
+    git(repo, "commit", "--allow-empty", "-m", "At the desk")
+    assert outside.read_text() == "as it was"
+    assert not any(hook.exists() for hook in hooks)
+
+
 def test_a_forged_wish_sets_nothing_but_an_upstream(rig):
     repo, _ = rig.repository(".")
     box = begun(rig)

@@ -25,6 +25,7 @@ Note = dict[str, Any]
 MARK = "claude-mail.madebyrun"  # in a repository whose remotes a run chose
 _CONFIGS = ("config", "config.worktree")
 _REBASE = "rebase-merge/git-rebase-todo"
+_JUDGED_APART = r"(/(config|config\.worktree|commondir|hooks(/[^/]*)?)|\.held)$"
 _HARMLESS = (  # of `key=value`
     r"(core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
     r"|autocrlf|eol|sparsecheckout\w*)|extensions\.(objectformat|refstorage|worktreeconfig)|index\.sparse"
@@ -39,7 +40,7 @@ class Guard:
         self._settings, self._workspace, self._before_change = settings, workspace, before_change
         self.gits: set[str] = set()  # as last found
         name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
-        self._file = settings.state_dir / "guards" / name
+        self._file = settings.layout.guards / name
 
     def begin(self, mounted: Iterable[str], skipped: Iterable[str], elsewhere: Iterable[str]) -> None:
         """Call with the workspace's lock.
@@ -48,9 +49,10 @@ class Guard:
         `elsewhere`, which matters once a link in the workspace leads there.
         """
         note: Note = {"mounted": list(mounted), "skipped": list(skipped), "elsewhere": list(elsewhere)}
-        gits, pointers = self._find(note)
+        gits, pointers, links = self._find(note)
         note["gits"] = {git: {"inode": _inode(git), "files": _files(git)} for git in gits}
         note["pointers"] = {path: [git_files.target(path), _state(path)] for path in pointers}
+        note["links"] = [[_inode(path), _state(path)] for path in links]
         self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
         atomic.write(self._file, json.dumps(note).encode(), durable=True)
 
@@ -60,9 +62,12 @@ class Guard:
             note = json.loads(self._file.read_bytes())
         except FileNotFoundError:
             return []
-        gits, pointers = self._find(note)
+        gits, pointers, links = self._find(note)
         moved = {each["inode"]: each for git, each in note["gits"].items() if _inode(git) != each["inode"]}
         found, mounted = [], set(note["mounted"])
+        for path in links:  # git would write its log, say, to wherever one leads
+            if [_inode(path), _state(path)] not in note["links"]:
+                found += self._replace(path)
         for git in gits:
             here = note["gits"].get(git)
             stayed = here and here["inode"] == _inode(git)
@@ -84,10 +89,11 @@ class Guard:
         self._file.unlink(missing_ok=True)
         return found
 
-    def _find(self, note: Note) -> tuple[set[str], list[str]]:
-        """Git folders, bare ones too, and the files and links that lead to one."""
+    def _find(self, note: Note) -> tuple[set[str], list[str], list[str]]:
+        """Git folders, bare ones too, the files and links that lead to one, and other links inside one."""
         gits: set[str] = set()
-        pointers, tops, skipped = [], [self._workspace], set(note["skipped"])
+        within: set[str] = set()
+        pointers, links, tops, skipped = [], [], [self._workspace], set(note["skipped"])
         for top in tops:  # grows as it is walked
             for folder, entries in tree.walk(top, lambda path: _is_skipped(path, skipped, gits), unlock=True):
                 names = {entry.name.lower(): entry for entry in entries}  # as a Mac's disk finds them
@@ -98,11 +104,15 @@ class Guard:
                     pointers += [f"{folder}/commondir"] * os.path.lexists(f"{folder}/commondir")
                 if ".git" in names and _state(f"{folder}/.git") not in ("", "folder"):
                     pointers.append(f"{folder}/.git")
-                for link in [real(entry.path) for entry in entries if entry.is_symlink()]:
+                symlinks = [entry.path for entry in entries if entry.is_symlink()]
+                if folder in gits or folder.rpartition("/")[0] in within:
+                    within.add(folder)
+                    links += [path for path in symlinks if not re.search(_JUDGED_APART, path)]
+                for link in map(real, symlinks):
                     near = (p for p in note["elsewhere"] if inside(link, p) or inside(p, link))
                     tops += [place for place in near if place not in tops]
         self.gits = gits
-        return gits, pointers
+        return gits, pointers, links
 
     def _mend_config(self, path: str, now: str, earlier: str | None) -> list[str]:
         entries = git_files.parsed(_content(now), self._settings)
@@ -129,14 +139,17 @@ class Guard:
         folder = os.path.dirname(path)
         with suppress(OSError):  # the run may have locked it
             os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
-        if keep:
-            taken = os.path.lexists(f"{path}.held")
-            with suppress(FileNotFoundError):
+        with suppress(OSError):
+            if keep:
+                taken = os.path.lexists(f"{path}.held")
                 os.rename(path, f"{path}{f'.{os.urandom(4).hex()}' * taken}.held")
-        if state.startswith("link:"):
-            os.symlink(state.removeprefix("link:"), path)
-        elif state.startswith("file:"):
-            atomic.write(Path(path), _content(state), 0o644)
+        with suppress(OSError):  # one that cannot be mended must not keep us from the rest
+            if state.startswith("file:"):
+                atomic.write(Path(path), _content(state), 0o644)
+            else:
+                Path(path).unlink(missing_ok=True)
+            if state.startswith("link:"):
+                os.symlink(state.removeprefix("link:"), path)
         return [path] * keep
 
 

@@ -86,7 +86,7 @@ def redactor(settings: Settings, workspace: Workspace) -> Callable[[str], str]:
 
 def remember(settings: Settings, workspace: Workspace) -> list[str]:
     """Call it before a run's first change, which may remove a value. Returns all that are known."""
-    file = settings.state_dir / "secrets" / sha256(os.fsencode(workspace.source)).hexdigest()[:16]
+    file = settings.layout.secrets / sha256(os.fsencode(workspace.source)).hexdigest()[:16]
     earlier: list[str] = []
     with suppress(OSError, ValueError):
         earlier = json.loads(file.read_bytes())

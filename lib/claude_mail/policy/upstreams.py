@@ -25,7 +25,7 @@ def includes(gits: list[str], folder: str) -> list[git_files.Entry]:
 
 
 def waiting(gits: Iterable[str], folder: str) -> list[str]:
-    return [git for git in gits if os.path.isfile(wishes_of(git, folder))]
+    return [git for git in gits if os.path.isfile(wishes_of(git, folder)) and os.path.isfile(f"{git}/config")]
 
 
 def keep(git: str, folder: str, settings: Settings) -> None:
