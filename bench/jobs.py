@@ -12,7 +12,6 @@ from pathlib import Path
 from rig import TOOLS, Row
 
 from claude_mail.demo.world import World
-from claude_mail.mail.text.words import CODE
 from support import talk
 from support.forge import Forge
 from support.mock_api import MockApi, bash
@@ -52,7 +51,7 @@ def _mails(world: World, api: MockApi, subject: str, commands: list[str]) -> int
     model, mails = Model(api, commands), 1
     model.take_turn()
     reply = talk.exchange(world, subject, subject=f"[ok:{world.phrase}] {subject}")
-    while re.search(f"see list {CODE}", talk.text(reply)):
+    while re.search(f"see list {talk.CODE}", talk.text(reply)):
         model.take_turn()
         reply, mails = talk.answer(world, reply, "go always"), mails + 1
         assert mails < 5, talk.text(reply)
