@@ -14,6 +14,7 @@ from claude_mail.mail.headers import Head
 from claude_mail.mail.text.html import to_text
 from claude_mail.mail.text.written import Sent, Word, read, remember
 from claude_mail.replies.answer import Answer, Button, HeldItem, compose_answer
+from claude_mail.text import printable
 from support.quoting import ATTRIBUTIONS, BOT, SUBJECT, UNMARKED, marked
 
 ANA = "Ana Ruiz <ana@example.org>"
@@ -104,6 +105,10 @@ def quotes(text):
         f"-------- Original message --------From: {BOT} Date: 1/4/27 9:05 AM To: {ANA} Subject: {SUBJECT} "
         + text.replace("\n", ""),
     ]
+
+
+def test_what_is_remembered_is_plain_enough_for_the_journal():
+    assert printable(OURS[1].text) == OURS[1].text and "mailto" not in OURS[1].text
 
 
 def test_an_untouched_quote_adds_nothing_under_any_opener():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-PAGE_FOLLOWS = "\n\f\n"  # between the halves in `Sent.text`; no text of ours holds a form feed
+PAGE_FOLLOWS = "\n▌▌▌\n"  # between the halves in `Sent.text`; our answers never hold two bars in a row
 _ENTITIES = {"&lt;": "<", "&gt;": ">", "&nbsp;": " ", "&quot;": '"', "&amp;": "&"}
 
 
