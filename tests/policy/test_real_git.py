@@ -6,6 +6,7 @@ from claude_mail.records import Workspace
 from support.mock_api import bash, tool
 from support.planting import EVERYDAY, assert_everyday_worked, assert_harmless, everyday_repository, planted
 from support.rig import git, write
+from support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("sandboxed")
 
@@ -24,6 +25,19 @@ def test_nothing_planted_runs_at_the_desk(rig, api):
     outcome = rig.run()
     assert_harmless(places, ran)
     assert "switched off" in outcome.notes[0]
+
+
+def test_nor_after_a_killed_run(world, api, real_claude):
+    api.attach(world, real_claude)
+    api.script(bash("git init -q made; echo x > made/.git/hooks/pre-push; touch planted; sleep 40"))
+    world.ask("Plant")
+    poller = world.start("poll")
+    until((world.workspace / "planted").exists)
+    poller.kill()
+    poller.wait()
+    assert world.run("poll").returncode == 0
+    assert not (world.workspace / "made/.git/hooks/pre-push").exists()
+    assert "switched off" in world.sent[0].get_body(("plain",)).get_content()
 
 
 def test_a_linked_worktree_commits_and_leaves_the_main_repository_alone(rig, api):

@@ -23,14 +23,17 @@ def begun(rig):
     return box
 
 
-@pytest.mark.parametrize("by", ["the next pass", "the next run"])
-def test_what_a_killed_run_planted_is_switched_off(rig, by):
+def test_the_next_run_switches_off_what_a_killed_one_planted_and_stays_guarded(rig):
     begun(rig)
     git(rig.workspace, "init", "made")
     hook = write(rig.workspace / "made/.git/hooks/post-checkout", HOOK, 0o755)
-    notes = begun(rig).notes if by == "the next run" else sandbox.recover(rig.settings(), rig.job().workspace)
+    box = begun(rig)
     assert not hook.exists()
-    assert "made/.git/hooks/post-checkout" in notes[0]
+    assert "made/.git/hooks/post-checkout" in box.notes[0]
+    assert sandbox.recover(rig.settings(), rig.job().workspace) == ()
+    hook = write(rig.workspace / "next/.git/hooks/post-checkout", HOOK, 0o755)
+    box.tidy()
+    assert not hook.exists()
 
 
 def test_what_is_the_owners_or_harmless_is_left_alone(rig):

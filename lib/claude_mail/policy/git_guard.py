@@ -5,6 +5,7 @@ run's first command, and compared afterwards. The note is on disk meanwhile, for
 What is switched off is kept beside its place, as NAME.held.
 """
 
+import fcntl
 import hashlib
 import json
 import os
@@ -13,7 +14,7 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from claude_mail.config import atomic
 from claude_mail.config.settings import Settings
@@ -39,6 +40,7 @@ class Guard:
     def __init__(self, settings: Settings, workspace: str, before_change: Callable[[], object] = str) -> None:
         self._settings, self._workspace, self._before_change = settings, workspace, before_change
         self.gits: set[str] = set()  # as last found
+        self._claim: BinaryIO | None = None
         name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
         self._file = settings.layout.guards / name
 
@@ -55,6 +57,17 @@ class Guard:
         note["links"] = [[_inode(path), _state(path)] for path in links]
         self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
         atomic.write(self._file, json.dumps(note).encode(), durable=True)
+        self._claim = self._file.open("rb")
+        fcntl.flock(self._claim, fcntl.LOCK_EX)
+
+    def in_use(self) -> bool:
+        """By a run that is alive. Its `begin` has dealt with what any earlier one left."""
+        with suppress(FileNotFoundError), self._file.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
 
     def sweep(self) -> list[str]:
         """What it switched off. Without a `begin` that has not ended, it does nothing."""
@@ -87,6 +100,8 @@ class Guard:
     def end(self) -> list[str]:
         found = self.sweep()
         self._file.unlink(missing_ok=True)
+        if self._claim:
+            self._claim.close()
         return found
 
     def _find(self, note: Note) -> tuple[set[str], list[str], list[str]]:

@@ -77,9 +77,11 @@ def trial(settings: Settings) -> str:
 
 
 def recover(settings: Settings, workspace: Workspace) -> tuple[str, ...]:
-    """After a killed run, with the workspace's lock: what its end would have done. Returns notes."""
+    """What the end of a killed run would have done. Returns notes for its reply."""
+    if (guard := Guard(settings, path := real(workspace.path))).in_use():
+        return ()
     remove_litter(workspace.path)
-    return _switched_off(Guard(settings, path := real(workspace.path)).end(), path)
+    return _switched_off(guard.end(), path)
 
 
 def _switched_off(paths: list[str], workspace: str) -> tuple[str, ...]:
