@@ -141,9 +141,10 @@ def test_a_script_that_pipes_into_claude_is_not_cut_off(rig, api, real_claude):
 def test_the_login_that_the_owners_settings_name(rig, api, sandboxed):
     rig.configure(ANTHROPIC_API_KEY="")
     settings = rig.home / ".claude/settings.json"
-    write(rig.home / "key.sh", "echo key-of-the-helper")
     write(rig.workspace / "key.sh", "echo planted")
     write(settings, json.dumps({"apiKeyHelper": "sh key.sh", "model": "their-model"}))
+    assert not claude.probe(rig.settings()).logged_in
+    write(rig.home / "key.sh", "echo key-of-the-helper")
     assert claude.probe(rig.settings()).logged_in
     assert rig.run().ending is Ending.DONE
     assert (api.headers[0]["x-api-key"], api.requests[0]["model"]) == ("key-of-the-helper", "their-model")

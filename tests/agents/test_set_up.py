@@ -203,6 +203,8 @@ def test_the_inventory_names_what_is_left_out(rig, set_up):
     )
     assert all(words in left_out for words in (".credentials.json", "hooks", "DEBUG", "servers db ("))
     assert list(mcp_config.at_desk(rig.settings())) == ["db"]
+    write(rig.home / ".claude/settings.json", '{"model": "opus",}')
+    assert "settings.json is not a JSON object" in str(claude.take_inventory(rig.settings()).left_out)
 
 
 @given(

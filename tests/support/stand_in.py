@@ -208,14 +208,14 @@ class _Run:
         return json.loads(line)
 
     def listen(self, wait=PATIENCE):
-        if (event := self.read(wait)) and event["type"] == "user":
+        if (event := self.read(wait)) and event.get("type") == "user":
             self.queued.append(event)
             self.emit({"type": "command_lifecycle", "command_uuid": event["uuid"], "state": "queued"})
         return event
 
     def ask(self, request):
         self.emit({"type": "control_request", "request_id": str(time.time_ns()), "request": request})
-        while (event := self.listen()) and event["type"] == "user":
+        while (event := self.listen()) and event.get("type") == "user":
             pass
         return event["response"].get("response", {}) if event else {}  # closed stdin denies
 
@@ -382,7 +382,7 @@ class _Run:
 def _main(folder, *argv):
     if argv == ("--version",):
         print(f"{_load(f'{folder}/version', VERSION)} (Claude Code)")
-    elif argv[-2:] == ("auth", "status"):
+    elif argv[:2] == ("auth", "status"):
         out = _load(f"{folder}/logged-out", False)
         print(json.dumps({"loggedIn": not out, "authMethod": "none" if out else "claude.ai"}))
         sys.exit(int(out))

@@ -89,13 +89,13 @@ class Instructions:
         if not self._allowed(path, target := self.resolved(path), named_by or path):
             self.refused[path] = "it is private"
             return None
-        if self.withholds(path, target):
-            return None
         try:
             with open(target, encoding="utf-8", errors="replace") as file:
                 content = file.read(MAX_FILE + 1).removeprefix("\ufeff")
         except OSError as error:
             self.refused[path] = error.strerror or "it cannot be read"
+            return None
+        if self.withholds(path, target):  # only now: another sender's run may be writing it
             return None
         if "\0" in content:
             self.refused[path] = "it is not UTF-8 text"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from claude_mail.agents import skills
 from claude_mail.agents.claude import mcp_config, profile
-from claude_mail.agents.instructions import Instructions, claude_folder
+from claude_mail.agents.instructions import Instructions
 from claude_mail.config import mcpfile
 from claude_mail.config.settings import Settings
 from claude_mail.job import Job, Supervisor
@@ -49,8 +49,7 @@ def take_inventory(settings: Settings) -> Inventory:
         loaded.append(f"the login in settings.json ({', '.join(named)})")
 
     left_out = [f"{path} ({reason})" for path, reason in instructions.refused.items()]
-    if not theirs and (file := claude_folder(settings) / "settings.json").exists():
-        left_out.append(f"{file} (it is empty, or not JSON)")
+    left_out += filter(None, [profile.fault(settings)])
     left_out += [phrase for key, phrase in _NEVER.items() if theirs.get(key)]
     if others := sorted(variables - {*login.env, *settings.agent_env}):
         left_out.append(f"the variables {', '.join(others)} (AGENT_ENV hands variables on)")

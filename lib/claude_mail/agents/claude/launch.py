@@ -60,8 +60,10 @@ def probe(settings: Settings) -> Probe:
     old = endings.too_old(version)  # and would take `auth status` for a prompt
     if not old and endings.too_old(version, endings.TESTED):  # it may still lack our newest option
         old = b"--system-prompt-snapshot" not in process.ask([path, "--help"], env, 30).stdout
-    as_in_a_run = ["--setting-sources", "", "--settings", json.dumps(login.settings)]
-    logged_in = not old and not process.ask([path, *as_in_a_run, "auth", "status"], env, 30).code
+    logged_in = not old and not process.ask([path, "auth", "status"], env, 30).code
+    if logged_in and (helper := login.settings.get("apiKeyHelper")):  # to claude, naming one is enough
+        key = process.ask(["/bin/sh", "-c", helper], env, 30)
+        logged_in = not key.code and bool(key.stdout.strip())
     return Probe(path, version, old, logged_in, sandbox.trial(settings))
 
 
@@ -96,6 +98,8 @@ class _Run:
             cure = "Install Claude Code on that machine, or set CLAUDE_BIN to its path."
             text = f"claude was not found (as {settings.claude_bin}). {cure}"
             return Outcome(Ending.LOGGED_OUT, text, session=job.session if job.resume else "")
+        if job.by_owner and (fault := profile.fault(settings)):
+            self._supervisor.note(f"{fault}.")
         try:
             talk, child = self._converse()
         finally:

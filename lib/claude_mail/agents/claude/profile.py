@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_mail.agents.instructions import claude_folder
-from claude_mail.config.envfile import read_text
+from claude_mail.config.envfile import optional_text
 from claude_mail.config.settings import Settings
 from claude_mail.errors import SettingsError
 
@@ -70,10 +70,24 @@ def table(parent: dict[str, Any], key: str) -> dict[str, Any]:
     return value if isinstance(value := parent.get(key), dict) else {}
 
 
-def _read(file: Path) -> dict[str, Any]:
-    """claude passes over such a file when it is broken, and so does a run."""
+def fault(settings: Settings) -> str:
+    """Why the owner's settings are passed over, as claude passes them over."""
     try:
-        content = json.loads(read_text(file)) if file.is_file() else {}
-    except (SettingsError, OSError, ValueError, RecursionError):
+        _parse(claude_folder(settings) / "settings.json")
+    except SettingsError as error:
+        return f"{error}, so its login and model are not used"
+    return ""
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return _parse(file)
+    except SettingsError:
         return {}
-    return content if isinstance(content, dict) else {}
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(optional_text(file).strip() or "{}"))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise SettingsError(f"{file} is not a JSON object ({error})") from None
