@@ -285,6 +285,7 @@ def test_a_new_plan_takes_nothing_from_one_that_a_go_released(rig, commands):
     answers(rig, "```pipeline\nlog\nold\n```")
     [action] = run(rig, "Keep this").held
     worker.carry_out(action, rig.job(), rig.supervisor)
+    rig.supervisor.held.clear()  # each turn has a supervisor of its own
     answers(rig, "```pipeline\nupper\nnew\n```")
     outcome = run(rig, "", again=True, resume=True)  # the pass was killed before the agent's next turn
     assert (outcome.text, outcome.notes) == ("NEW", ())

@@ -208,17 +208,11 @@ def test_a_mail_that_the_pass_cuts_short_is_no_input(world, commands):
     assert "too long" in text(exchange(world, "/run words\n" + "many words here\n" * 25_000))
 
 
-def test_without_commands_nothing_is_loaded():
-    code = (
-        "import sys, types; from pathlib import Path; from claude_mail.agents import claude\n"
-        "from claude_mail.runs import worker\n"
-        "claude.run = lambda job, supervisor, rails: print(repr(rails)); Of = types.SimpleNamespace\n"
-        "desk, settings = Of(kind='work', agent='claude'), Of(home=Path(claude.__file__).parent)\n"
-        "worker.work(Of(desk=desk, settings=settings, text='/running late'), None)\n"
-        "print([name for name in sys.modules if 'pipelines' in name or name == 'yaml'])"
-    )
-    env = {"PYTHONPATH": ":".join(sys.path)}
-    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True) == "''\n[]\n"
+def test_without_commands_nothing_is_loaded(world):
+    world.ask("/running late")
+    imported = world.run("poll", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "You said" in text(world.sent[0]) and "claude_mail.runs" in imported
+    assert "claude_mail.pipelines" not in imported
 
 
 def test_sign_verify_list_and_run(world, commands):
