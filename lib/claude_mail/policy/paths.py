@@ -156,7 +156,7 @@ class Reach:
         if Path(path).name.upper() == "HEAD" or any(inside(path, place) for place in self.git_orders):
             return True
         above = (folder for folder in Path(path).parents if inside(str(folder), self.workspace))
-        return any((folder / "HEAD").is_file() and (folder / "refs").is_dir() for folder in above)
+        return any(os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "refs") for folder in above)
 
     def closed_below(self, folder: str) -> list[str]:
         """What a search of it must leave out. Searches follow no links."""
