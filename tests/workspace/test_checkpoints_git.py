@@ -26,6 +26,11 @@ def lines(work, spans):
         ("rm -rf .git; git init -qb main; git add .; git commit -qm New", "deleted branch side (ID)"),
         ("rm -rf .git/objects", "changed .git/objects/ ("),
         ("for f in .git/objects/??/*; do chmod u+w $f; echo x >$f; done", "changed .git/objects/ ("),
+        (
+            "git commit -qam Two; git repack -q; chmod -R u+w .git/objects; cd .git/objects;"
+            "for f in ??/* pack/*; do echo x >>$f; truncate -s 9 $f; done",
+            "changed .git/objects/ (",
+        ),
         ("git stash drop -q stash@{1}", "changed the stash"),
         ("git stash -q", "changed the stash"),
         (

@@ -3,9 +3,12 @@
 import os
 import random
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 
+from claude_mail.journal.changes import Span
 from claude_mail.workspace.checkpoints import coverage
 from support.workspaces import tree
 
@@ -207,3 +210,18 @@ def test_a_copy_goes_if_its_original_is_already_back(work):
     spans = work.run("cp a a.bak; echo new >a")
     work.write("a", "old\n")
     assert work.store.undo(spans).removed == ("a.bak",)
+
+
+def test_checkpoints_that_the_first_release_stored(work):
+    """That run changed, added and deleted a file, edited .env and committed."""
+    with tarfile.open(Path(__file__).with_name("checkpoints-format-1.tar.xz")) as archive:
+        archive.extractall(work.root.parent, filter="tar")
+    work.store.folder.parent.mkdir(parents=True)
+    (work / "../store").rename(work.store.folder)
+    spans = [Span(*sorted(file.stem for file in work.store.folder.glob("*.json")))]
+    assert "commit 0ac562c4: Run" in work.lines(spans)
+    undone = work.store.undo(spans)
+    assert (undone.restored, undone.removed) == ((".env", "changed", "deleted"), ("added",))
+    assert "stay in history" in undone.text and not undone.left_alone
+    assert work.sh("cat .env changed deleted; git log --format=%s") == b"KEY=1\nold\nold\nRun\nStart\n"
+    round_trip(work, "rm -rf data out .git")

@@ -1,6 +1,7 @@
 """Which checkpoints stand before and after each span of a request's changes, and of their undoing."""
 
 import json
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from claude_mail.journal.db import Journal
 from claude_mail.records import Request
 
 _CHANGING = "spans != '[]'"  # as the index has it
+_VISITS, _MOST_VISITS = "visits of other senders", 1000
 
 
 class Span(NamedTuple):
@@ -90,14 +92,16 @@ def unfinished_of_others(journal: Journal, owner: str) -> list[Span]:
     return [span for (stored,) in journal.rows(sql, owner) for span in _parse(stored)]
 
 
-def locked_by_others(journal: Journal, owner: str, since: float, without: int) -> list[str]:
-    """The folders in which requests in other senders' threads may have run commands after that time."""
-    sql = (
-        "SELECT DISTINCT lock FROM requests r JOIN threads t ON t.id = thread"
-        " WHERE lock NOT NULL AND t.sender != ? AND r.id != ? AND (state IN ('waiting', 'running')"
-        " OR EXISTS (SELECT 1 FROM outgoing WHERE request = r.id AND created > ?))"
-    )
-    return [folder for (folder,) in journal.rows(sql, owner, without, since)]
+def note_visit(journal: Journal, request: int, folder: str) -> None:
+    """A request in another sender's thread has had that folder's lock until now."""
+    with journal.transaction():
+        visits = [*(journal.fact(_VISITS) or ()), (request, folder, time.time())]
+        journal.remember(_VISITS, visits[-_MOST_VISITS:])
+
+
+def visited(journal: Journal, since: float, without: int) -> list[str]:
+    visits = journal.fact(_VISITS) or ()
+    return [folder for request, folder, ended in visits if ended > since and request != without]
 
 
 def owner_replied(journal: Journal, owner: str, request: int) -> bool:

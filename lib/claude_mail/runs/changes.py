@@ -120,6 +120,8 @@ class Tracker:
                 )
             if was_at_work and (spans := by_folder(self.spans).get(self.folder)):
                 self._unseen.note(self.folder, lambda: self.store.written(spans))
+                if (context := self._context).thread.sender != context.settings.owner:
+                    changes.note_visit(context.journal, context.id, str(self.folder))
 
     def listed(self) -> Listed:
         """After `end`: the lines and the diff for the reply."""
@@ -226,7 +228,7 @@ def since(context: Context, moment: float, without_request: int = 0) -> Listed:
     found = (request for request in changes.changing(journal, since=moment) if request != without_request)
     folders = by_folder(span for span in _spans(context, found) if span.reaches_past(moment))
     # No checkpoint watches dependencies and build output, although a command may run them.
-    shared = changes.locked_by_others(journal, context.settings.owner, moment, without_request)
+    shared = changes.visited(journal, moment, without_request)
     lines, diff = list[str](), b""
     for folder in dict.fromkeys((*folders, *map(Path, shared))):
         if not (workspace.is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(workspace)):

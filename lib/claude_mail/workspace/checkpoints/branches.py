@@ -1,7 +1,7 @@
 """Which of a run's changes to repositories undo takes back.
 
-Objects come back and are never taken away. A branch goes back unless a commit of the run's on it was pushed
-or built on. `HEAD`, the index and the branch that is checked out go back together or not at all.
+Objects come back, and only a damaged one is taken away. A branch goes back unless a commit of the run's on it
+was pushed or built on. `HEAD`, the index and the checked-out branch go back together or not at all.
 """
 
 import os
@@ -22,6 +22,7 @@ from claude_mail.workspace.checkpoints.gitfolder import (
     GitFolder,
     Names,
     by_repository,
+    is_damaged,
     is_ref,
     literal,
     value,
@@ -55,9 +56,8 @@ class Branches:
 
     def objects(self) -> list[Change]:
         """These must be back before `rest` is called, which asks git what leads to what."""
-        return [
-            c for names in self._due.values() for name, c in names.items() if c.old and STORED.match(name)
-        ]
+        stored = (c for names in self._due.values() for name, c in names.items() if STORED.match(name))
+        return [change for change in stored if change.old or self._is_damaged(change)]
 
     def rest(self, files_left: bool) -> Iterator[Change]:
         folders = sorted(self._steps)
@@ -76,6 +76,11 @@ class Branches:
                 yield from self._stash(folder, files_left)
                 yield from self._rescue(folder)
                 yield from self._files(folder)
+
+    def _is_damaged(self, added: Change) -> bool:
+        """Git would stumble over it, and never write that object again."""
+        place = self._history.copies.places.get(added.new.blob) if added.new else None
+        return bool(place and is_damaged(added.path, self._history.copies.chunks(place)))
 
     def _leave(self, folder: str, name: str, reason: str) -> None:
         self._due[folder].pop(name, None)

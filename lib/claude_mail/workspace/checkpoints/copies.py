@@ -100,6 +100,13 @@ class Copies:
                 raise OSError(errno.EIO, "the checkpoint's copy is damaged")
             return content
 
+    def chunks(self, place: str) -> Iterator[bytes]:
+        if " " in place:
+            yield self.read(place)
+            return
+        with open(self.folder / place, "rb") as file:
+            yield from iter(lambda: file.read(SMALL_BYTES), b"")
+
     def small_files(self, folders: Iterable[Listed]) -> Iterator[bytes]:
         """Their contents, with each bundle opened once."""
         self.close()

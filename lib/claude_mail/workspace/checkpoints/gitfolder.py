@@ -7,6 +7,7 @@ ref counts as a file of its own wherever it is stored, and an index is named for
 import hashlib
 import re
 import stat
+import zlib
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +20,7 @@ PACKED, TABLES = "packed-refs", "reftable/tables.list"
 STASH, STASH_LOG, REMOTES = "refs/stash", "logs/refs/stash", "refs/remotes/"
 STORED = re.compile(r"(objects|lfs)/(?!info/alternates)")  # files that git adds and never changes
 ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+_OBJECT = re.compile(r"/objects/(?:(\w\w/[0-9a-f]{38,62})|pack/pack-([0-9a-f]{40,64})\.(?:pack|idx))$")
 _FILE = stat.S_IFREG | 0o644
 _REF = r"refs(?:/(?!\.)[^/\x00-\x20]+)+"
 _PACKED_REF = re.compile(rf"(?m)^([0-9a-f]{{40,64}}) ({_REF})\n(?:\^[0-9a-f]{{40,64}}\n)?|\A# pack-refs.*\n")
@@ -51,6 +53,24 @@ def value(entry: Entry | None) -> str:
 
 def is_ref(name: str) -> bool:
     return name == "HEAD" or (name.startswith("refs/") and not name.endswith(("/", ".lock")))
+
+
+def is_damaged(path: str, chunks: Iterable[bytes]) -> bool:
+    """A loose object is named for its content's hash, and a pack and its index end in theirs."""
+    if not (named := _OBJECT.search(path)):
+        return False
+    name = (named[1] or named[2]).replace("/", "")
+    digest, inflater = hashlib.new("sha1" if len(name) == 40 else "sha256"), zlib.decompressobj()
+    if named[2]:
+        tail = b""
+        for chunk in chunks:
+            digest.update((tail + chunk)[: -digest.digest_size])
+            tail = (tail + chunk)[-digest.digest_size :]
+        return digest.digest() != tail
+    with suppress(zlib.error):
+        for chunk in chunks:
+            digest.update(inflater.decompress(chunk))
+    return digest.hexdigest() != name
 
 
 class GitFolder:

@@ -56,7 +56,7 @@ def _changed(folder: str, names: Names, made: set[str]) -> Iterator[str]:
         yield f"changed {shown(folder)}reftable/ (branches, commits or the stash)"
     elif "index" in names and not any(map(is_ref, names)):
         yield f"changed {shown(folder)}index (what is staged)"
-    if lost := sum(bool(STORED.match(name) and c.old and c.old.blob) for name, c in names.items()):
+    if lost := _stored_files(names):
         yield f"changed {shown(folder)}objects/ ({count(lost, 'file')} of history deleted or repacked)"
 
 
@@ -78,8 +78,13 @@ def _put_back(folder: str, names: Names) -> Iterator[str]:
             yield f"{ref} is back at {_short(value(change.old))}" if change.old else f"removed {ref}"
         elif _SETTINGS.fullmatch(name) or name == TABLES or (name in ("index", PACKED) and len(names) == 1):
             yield f"{'restored' if change.old else 'removed'} {shown(change.path)}"
-    if objects := sum(bool(STORED.match(name)) and not name.endswith("/") for name in names):
+    if objects := _stored_files(names):
         yield f"restored {count(objects, 'file')} of history{_where(folder)}"
+
+
+def _stored_files(names: Names) -> int:
+    """That were there before."""
+    return sum(bool(STORED.match(name) and c.old and c.old.blob) for name, c in names.items())
 
 
 def title(folder: str, ref: str) -> str:
