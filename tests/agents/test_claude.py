@@ -84,10 +84,10 @@ def test_a_missing_claude_names_the_cure(rig):
 
 
 def test_a_timeout_keeps_what_was_held(rig):
-    request = {"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": "rm x"}}
+    request = {"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": "git push"}}
     rig.program(says({"type": "control_request", "request": request}, then="time.sleep(60)"))
     outcome = rig.run(timeout=1)
-    assert (outcome.ending, outcome.held[0].text) == (Ending.TIMED_OUT, "rm x")
+    assert (outcome.ending, outcome.held[0].text) == (Ending.TIMED_OUT, "git push")
 
 
 def test_waiting_for_the_api_is_off_the_clock(rig):

@@ -151,7 +151,6 @@ def test_a_failed_turn_leaves_its_queued_correction_for_later(rig, line, stand_i
 
 def test_our_tools_are_served_and_an_owners_server_cannot_pose_as_them(rig, api, line):
     line.tools = [FOLLOW_UP]
-    rig.configure(APPROVED_MCP_TOOLS="mcp__mail__follow_up")
     theirs = {"command": sys.executable, "args": [agent.__file__.replace("stand_in", "tiny_mcp")]}
     write(rig.config / "mcp.json", json.dumps({"mcpServers": {"mail": theirs}}))
     good, bad = tool("mcp__mail__follow_up", minutes=5), tool("mcp__mail__follow_up", minutes="soon")

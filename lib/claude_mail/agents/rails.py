@@ -19,12 +19,10 @@ DECLINE = "[[leave for a person]]"
 MAX_LISTED = 200
 
 
-def text(
-    job: Job, mode: str, extra: str = "", reach: Reach | None = None, instructions: Instructions | None = None
-) -> str:
+def text(job: Job, mode: str, extra: str = "", instructions: Instructions | None = None) -> str:
     """`mode` is the permission mode in force, or "codex". Raises SettingsError for a broken template."""
     settings, desk = job.settings, job.desk
-    instructions = instructions or Instructions(job, Supervisor(), reach or Reach(job))
+    instructions = instructions or Instructions(job, Supervisor(), Reach(job))
     reach = instructions.reach
     cache = settings.layout.templates
     if desk.kind == "answer":
