@@ -86,7 +86,7 @@ MANGLES = [
     lambda text: wrapped(text, 40),
     lambda text: wrapped(safe_links(text), 72),
     lambda text: text.replace("'", "’").replace("▌", "?").replace("·", "*").replace(" ", "\xa0"),
-    lambda text: text.replace("\n", "\n\n"),
+    lambda text: text.replace("\n", "\n\n").replace("~~", ""),
     lambda text: f"{BANNER}\n\n{text}",
     lambda text: re.sub(r" <[^>]*>", "", text).replace("old.db", "old.db<http://old.db>"),
 ]

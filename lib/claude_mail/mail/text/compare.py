@@ -15,6 +15,7 @@ from typing import NamedTuple
 from claude_mail.mail.text.sent import PAGE_FOLLOWS, Sent
 
 LINK = "://"  # stands for any address of a page
+_OPTIONAL = (LINK, "~~")  # a client may leave these out of a quote
 _ANCHOR = 4  # this many of our words in a row are no coincidence
 _MARKED = r"^[ \t]*>"
 _FULL_LINE = 70
@@ -156,7 +157,7 @@ def _believed(blocks: list[Match], text: str, mail: list[Token]) -> list[Match]:
 
     def adjoin(one: Match, other: Match) -> bool:
         between = mail[one.b + one.size : other.b]
-        return len(between) < _ANCHOR and all(token.word == LINK for token in between)
+        return len(between) < _ANCHOR and all(token.word in _OPTIONAL for token in between)
 
     sure = [b.size >= min(_ANCHOR, len(mail)) or (b.size > 1 and is_line(b)) for b in blocks]
     neighbours = list(pairwise(range(len(blocks))))
@@ -176,4 +177,4 @@ def _is_rewritten(added: list[str], missing: list[str]) -> bool:
     """The same words, cut elsewhere by a line's end or by markup, or a link that a gateway or client made."""
     if LINK in added:  # its pieces, where it was wrapped
         return bool(missing) and all(word == LINK or not word.isalpha() for word in added)
-    return "".join(added) == "".join(word for word in missing if word != LINK)
+    return "".join(added) == "".join(word for word in missing if word not in _OPTIONAL)
