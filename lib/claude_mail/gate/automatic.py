@@ -3,6 +3,7 @@
 import re
 
 from claude_mail.mail.headers import Head
+from claude_mail.mail.text.phrases import REPLY_PREFIXES
 
 _MARKER_FIELDS = ("List-Id", "X-Autoreply", "X-Autorespond", "X-Autoresponder", "X-Failed-Recipients")
 _BULK = ("bulk", "junk", "list", "auto_reply")
@@ -25,7 +26,7 @@ _AMBIGUOUS = (
     "|lu|non lu|absence|absent|leído|no leído|fuera de la oficina|letto|non letto|fuori sede|fuori ufficio"
     "|lida|lido|ausente|gelezen|afwezig|läst|frånvaro|прочитано|已读|開封済み"
 )
-_QUOTED_SUBJECT = r"\[ok:|(?:re|aw|sv) ?:"
+_QUOTED_SUBJECT = rf"\[ok:|(?:{REPLY_PREFIXES}) ?:"
 
 
 def mark(head: Head) -> str:
