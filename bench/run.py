@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import checkpoints
+import jobs
 import lingering
 import own_claude
 import passes
@@ -30,7 +31,13 @@ ANY_NETWORK = (
     tools.large_folder,
 )
 LOCAL = (resident.memory, resident.under_kills, pipelines.growth, checkpoints.checkpoints, passes.floor)
-LOCAL += (own_claude.fifty_skills, own_claude.large_sessions, steering.races, lingering.follow_ups)
+LOCAL += (
+    own_claude.fifty_skills,
+    own_claude.large_sessions,
+    steering.races,
+    lingering.follow_ups,
+    jobs.five_jobs,
+)
 TABLES = {"On loopback": (0.0, ANY_NETWORK + LOCAL), "With a 50 ms round trip": (0.05, ANY_NETWORK)}
 
 

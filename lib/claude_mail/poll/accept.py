@@ -1,5 +1,6 @@
 """A mail that passed the gate becomes a request in its thread, on disk before anything runs."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from claude_mail.config.settings import Settings
@@ -28,19 +29,32 @@ ECHO_WITHIN = 60  # seconds from our answer
 SHORTEST_ECHO = 30  # characters: a person may well write "go on" many times
 
 
-def accept(settings: Settings, journal: Journal, uidvalidity: int, mail: Stored, verdict: Verdict) -> Verdict:
-    """Returns the verdict, which reading the mail may have changed."""
+def accept(
+    settings: Settings,
+    journal: Journal,
+    uidvalidity: int,
+    mail: Stored,
+    verdict: Verdict,
+    unfetched: str = "",
+    wanted: Callable[[Routed], bool] = lambda _: True,
+) -> Verdict:
+    """Returns the verdict, which reading the mail may have changed.
+
+    `unfetched` says why only its header is at hand. One that is not `wanted` is deferred.
+    """
     assert verdict.desk
     head, key, topic = (
         Head(mail.raw),
         verdict.digests[0][:32],
         subjects.without_phrase(settings.redact(verdict.subject)),
     )
-    found, unreadable = _read(mail, verdict.content)
+    found, unreadable = (None, unfetched) if unfetched else _read(mail, verdict.content)
     if found and found.reaction:
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=REACTION)
     body, attached = (settings.redact(found.text), found.attachments) if found else ("", [])
     routed = routing.route(journal, verdict, head, body, topic if found else "")
+    if not wanted(routed):
+        return verdict._replace(fate=Fate.DEFER)
     if not attached and _is_echo(journal, routed, mail.arrived):
         return verdict._replace(fate=Fate.IGNORE, lock="automatic", reason=_ECHO)
     contents = Contents(
