@@ -33,6 +33,7 @@ GROUPS = {
         "handoff": ("handoff", "mail yourself a thread that continues a desk session"),
         "undo": ("undo", "put back what a run changed"),
         "redo": ("undo", "take back an undo"),
+        "checkouts": ("checkouts", "list or remove threads' own clones"),
     },
     "Read the mailbox": {
         "list": ("reading", "the newest mail"),

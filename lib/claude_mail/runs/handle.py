@@ -15,8 +15,10 @@ from claude_mail.policy.paths import real
 from claude_mail.replies import answer as replies
 from claude_mail.replies.answer import Answer
 from claude_mail.runs import (
+    apply,
     approvals,
     changes,
+    checkouts,
     finish,
     first_lines,
     pauses,
@@ -91,6 +93,8 @@ def _work(run: Run) -> Outcome | None:
     try:
         rest = first_lines.Rest(contents.text) if public or request.word else first_lines.obey(run)
         _check_folder(context)
+        if not rest.answer:
+            checkouts.prepare(run)
     except JournalProblem:
         raise
     except Problem as problem:
@@ -103,7 +107,10 @@ def _work(run: Run) -> Outcome | None:
         finish.answer(run.mailer, context, Answer(rest.answer), approvals.listing(run))
         return None
     if request.word in _WORDS:
-        return _WORDS[request.word](run)
+        outcome = _WORDS[request.word](run)
+        if request.word in ("undo", "redo"):  # which move its branch too
+            checkouts.bring_home(run)
+        return outcome
     if request.results is not None:
         return approvals.carry_out(run)
     if approvals.concerns_a_list(context):
@@ -128,7 +135,12 @@ def _diff(run: Run) -> None:
     finish.remark(run.mailer, run.context, Answer(text, changes=lines, diff=diff))
 
 
-_WORDS: dict[str, Callable[[Run], Outcome | None]] = {"undo": undo.undo, "redo": undo.redo, "diff": _diff}
+_WORDS: dict[str, Callable[[Run], Outcome | None]] = {
+    "undo": undo.undo,
+    "redo": undo.redo,
+    "diff": _diff,
+    "apply": apply.apply,
+}
 
 
 def _go_or_no(run: Run) -> Outcome | None:
@@ -187,6 +199,7 @@ def _answer(run: Run, outcome: Outcome) -> None:
         duration(context.request.seconds) if context.request.seconds else "",
         price,
         outcome.resume_command,
+        checkouts.bring_home(run),
     )
     reply = Answer(
         outcome.text.strip() or "The run ended without a word.",

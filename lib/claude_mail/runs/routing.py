@@ -13,7 +13,15 @@ from claude_mail.records import Approval, Button, Thread
 from claude_mail.runs import lists
 
 OWNERS_WORDS = ("cost", "grants", "schedules", "sessions", "apply")
-_ACROSS_THREADS = ("go", "no", "stop", "undo", "redo", "diff")  # the owner's, about another sender's thread
+_ACROSS_THREADS = (
+    "go",
+    "no",
+    "stop",
+    "undo",
+    "redo",
+    "diff",
+    "apply",
+)  # the owner's, about another sender's thread
 _MOST_QUOTED = 30  # mails of ours with which a quote is compared
 
 
