@@ -131,6 +131,7 @@ def test_the_owners_remote_is_read_with_no_hook_and_no_write_through_a_link(rig)
     ran.unlink()
     agent.run("cd repo && git pull --no-rebase --no-edit", dangerouslyDisableSandbox=True)
     assert git(repo, "log", "-1", "--format=%s") == f"Merge branch 'main' of {remote.with_suffix('')}"
+    assert agent.kind("git -C repo pull", dangerouslyDisableSandbox=True) == "held"
     assert not ran.exists()
 
 

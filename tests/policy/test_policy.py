@@ -97,7 +97,7 @@ GATED = {
         "git remote add a b",
         "git config user.name Ana",
         "git -C a config --global --unset user.name",
-        "git submodule update --init",
+        "git submodule update",
     ],
     "": [
         "git config user.name; git config --get-regexp a b; git config -l; git remote -v; git worktree list",

@@ -36,6 +36,7 @@ class Commands:
     ) -> None:
         self._job, self._supervisor, self._reach, self._sandbox = job, supervisor, reach, sandbox
         self._change = change
+        self._pulled: set[str] = set()  # folders
 
     def decide(self, script: str, input: Input, closed: Decision | None) -> Decision:
         """`closed` is the answer if it is to run in the sandbox, which lacks a host that it names."""
@@ -52,6 +53,9 @@ class Commands:
             return Decision("held", unserved or reason)
         local = all(re.match(f"git |{_ONLY_SHOWS}", gated.as_line(command.words)) for command in others)
         leaves = input.get(_OUTSIDE)
+        pulls = {real(shell.without_folder(c.words, c.folders[-1])[1]) for c in ours if "pull" in c.words}
+        local &= self._pulled.isdisjoint(pulls)  # the sandbox refuses a merge that changes a protected file
+        self._pulled |= pulls
         if ours and (local or not leaves) and (served := self._serve(script, ours, commands, plain)):
             return (
                 Decision("held", unserved or gated.NETWORK) if served.kind == "denied" and leaves else served

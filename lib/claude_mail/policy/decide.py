@@ -155,9 +155,7 @@ class Policy:
             return Decision("allowed", "approved", input)
         if not inside(path, self._reach.workspace):
             return Decision("held", "writes outside the workspace", input)
-        below = path[len(self._reach.workspace) :]
-        protected = protected or bool(re.search(_PROTECTED, below)) or self._reach.is_git_file(path)
-        if protected or not self._reach.writable(path):
+        if protected or is_protected(self._reach, path):
             return Decision("held", "changes a protected file", input)
         decision = self._change(input)
         if any(inside(path, place) for place in self._supervisor.read_only()):
@@ -277,6 +275,12 @@ class Policy:
         folder = self._settings.agent_env.get("CLAUDE_CONFIG_DIR", f"{self._reach.home}/.claude")
         pattern = rf"{re.escape(real(folder))}/projects/[^/]+/{re.escape(self._job.session)}/tool-results/.+"
         return bool(re.fullmatch(pattern, path))
+
+
+def is_protected(reach: Reach, path: str) -> bool:
+    """For a path in the workspace: whether changing it takes a go."""
+    named = re.search(_PROTECTED, path[len(reach.workspace) :])
+    return bool(named) or reach.is_git_file(path) or not reach.writable(path)
 
 
 def _without(places: list[str], tool: str, input: Input) -> Input | None:

@@ -43,7 +43,7 @@ _NEW_REPOSITORY = r"git (init|clone)( |$)"
 # These write git's settings, which are read-only in the sandbox, and would stop half way there.
 _SETS_UP_GIT = (
     r"git (remote (-v )?(add|rename|remove|rm|set-url|set-branches)|worktree (add|move|prune|repair)"
-    r"|submodule( -\S+)* (add|init|deinit|sync|set-url|set-branch|absorbgitdirs|update(?=.* --init))"
+    r"|submodule( -\S+)* (add|init|deinit|sync|set-url|set-branch|absorbgitdirs|update)"
     r"|sparse-checkout(?! list)|lfs install|maintenance (register|start)"
     r"|config(?!.* (--get\S*|--list|-l|-f|--file\S*)( |$))(?! (get|list) )"
     r"(?!( --(?!unset|remove)\S+)* \S+$))( |$)"
