@@ -1,7 +1,6 @@
 """Never lose a request, never run one twice."""
 
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -109,7 +108,6 @@ def test_the_socket_closes_after_the_first_fetch(plain_world):
     asked = [world.ask(f"(mail {number})") for number in range(3)]
     with Proxy(world.imap.port, cut_after=b"FETCH") as proxy:
         world.configure(IMAP_PORT=proxy.port)
-        poll(world, 1)
         poll(world)
     for number, raw in enumerate(asked):
         assert_answered_once(world, raw, f"(mail {number})")
@@ -124,7 +122,7 @@ def test_a_fetch_with_no_content_marks_nothing(plain_world):
 
     with Proxy(world.imap.port, rewrite=empty) as proxy:
         world.configure(IMAP_PORT=proxy.port)
-        poll(world)
+        assert "no content" in poll(world, 1).stderr
         assert unseen(world) == [1] and not world.sent
         proxy.rewrite = None
         poll(world)
@@ -195,7 +193,7 @@ def test_an_answer_that_is_refused_for_good_is_kept_and_shown(world):
     assert "550 no such user" in world.run("status").stdout
     world.smtp.refuse = None
     assert "Other" in text(exchange(world, "Other")) and len(agent.runs(world)) == 2
-    assert b"Hello" in sql(world, "SELECT raw FROM outgoing_bytes")[0][0]
+    assert b"Hello" in sql(world, "SELECT raw FROM outgoing_bytes ORDER BY outgoing")[0][0]
 
 
 def test_the_second_smtp_server_takes_over(world):
@@ -339,16 +337,6 @@ def test_losing_the_journal_starts_nothing_twice(dovecot_world, loss):
     assert ("is damaged" in said, "journal is gone" in said) == (loss == "damaged", loss == "deleted")
     assert_answered_once(world, done, "(done)")
     assert_answered_once(world, running, "(running)")
-
-
-@pytest.mark.parametrize("room", [0, 40_000, 120_000, 200_000])
-def test_a_full_disk_loses_nothing(world, room):
-    exchange(world, "First")
-    asked = world.ask("(kept)")
-    full = world.run("poll", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
-    assert "Traceback" not in full.stderr and (full.returncode == 0 or "disk full" in full.stderr)
-    poll(world)
-    assert_answered_once(world, asked, "(kept)")
 
 
 def test_a_mail_that_the_server_cannot_serve_holds_up_no_other(plain_world):

@@ -264,7 +264,7 @@ def test_a_copy_that_the_provider_filed_is_not_filed_again(world):
         client.append("Sent", sql(world, "SELECT raw FROM outgoing_bytes")[0][0])
     world.smtp.refuse = None
     poll(world)
-    assert len(folder(world, "Sent")) == 1 and sql(world, "SELECT * FROM outgoing_bytes") == []
+    assert len(folder(world, "Sent")) == 1 and sql(world, "SELECT state FROM outgoing") == [("filed",)]
 
 
 @pytest.mark.parametrize("server", ["world", "dovecot_world"])
@@ -276,7 +276,9 @@ def test_copies_are_filed_together_and_none_twice(request, server):
         for number in range(3):
             world.ask(f"Mail {filed_by_provider} {number}")
         poll(world, 1)
-        for (raw,) in sql(world, "SELECT raw FROM outgoing_bytes LIMIT ?", filed_by_provider):
+        for (raw,) in sql(
+            world, "SELECT raw FROM outgoing_bytes ORDER BY outgoing DESC LIMIT ?", filed_by_provider
+        ):
             world.deliver(raw, "Sent")
         world.smtp.refuse = None
         poll(world)

@@ -18,13 +18,10 @@ def main(argv: Sequence[str] | None = None, checkout: Path | None = None) -> int
     words = list(sys.argv[1:] if argv is None else argv)
     args = SimpleNamespace(json=False, identity=None, verbose=False, quiet=False, checkout=checkout)
     try:
-        if words[:1] == ["poll"] and {*words[1:]} <= {
-            "--quiet",
-            "--linger",
-        }:  # not worth loading a parser for
+        if words[:1] == ["poll"] and {*words[1:]} <= {"--quiet", "--linger"}:  # worth no parser
             from claude_mail.cli.tick import tick
 
-            tick(checkout, quiet="--quiet" in words)
+            tick(checkout, quiet="--quiet" in words, linger="--linger" in words)
         from claude_mail.cli.parser import run
 
         return run(words, args)

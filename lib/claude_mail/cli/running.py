@@ -1,10 +1,10 @@
-"""poll, watch, check and undo."""
+"""poll, watch and check."""
 
-import threading
 from argparse import ArgumentParser, Namespace
 
 from claude_mail.cli.output import Result, paint, plain, progress, table
 from claude_mail.cli.parser import load_settings
+from claude_mail.poll.start import poll, watch
 from claude_mail.text import one_line
 
 _FATES = {
@@ -21,9 +21,7 @@ def add_poll(parser: ArgumentParser) -> None:
 
 
 def run_poll(args: Namespace) -> Result:
-    from claude_mail.poll.start import poll
-
-    summary = poll(load_settings(args))
+    summary = poll(load_settings(args), args.linger)
     if summary.problem and not args.json:
         raise summary.problem
     counts = {
@@ -34,13 +32,11 @@ def run_poll(args: Namespace) -> Result:
 
 
 def run_watch(args: Namespace) -> None:
-    from claude_mail.poll.start import watch
-
     watch(load_settings(args))
 
 
 def run_check(args: Namespace) -> Result:
-    from claude_mail.poll.check import MAX_SHOWN, as_seen, check
+    from claude_mail.poll.check import MAX_SHOWN, as_seen, check  # the gate, which `poll` may not need
 
     settings = load_settings(args)
     with progress(f"Reading {settings.address}"):
@@ -64,30 +60,5 @@ def run_check(args: Namespace) -> Result:
     if len(mails) == MAX_SHOWN:
         blocks.append(f"These are the newest {MAX_SHOWN}; `list --unread` shows all.")
     return Result(
-        data, "\n\n".join(blocks) or f"Logged in as {settings.address}. No unseen mail in {settings.folder}."
-    )
-
-
-def add_undo(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "request", nargs="?", type=int, help="its number in `log`; else the last that changed files"
-    )
-
-
-def run_undo(args: Namespace) -> Result:
-    from claude_mail.journal.db import Journal
-    from claude_mail.runs import undo
-    from claude_mail.workspace import lock
-
-    settings = load_settings(args)
-    with Journal(settings) as journal:
-        target = undo.numbered(settings, journal, args.request)
-        with progress("Waiting for the workspace"):
-            ours = lock.take(target.workspace.path, threading.Event())
-        assert ours
-        with ours:
-            undone = undo.put_back(target)
-    return Result(
-        {"request": target.id, **undone._asdict()},
-        f"Request {target.id}: {target.request.subject}\n\n{undone.text}",
+        data, "\n\n".join(blocks) or f"Logged in as {settings.address}. No new mail in {settings.folder}."
     )

@@ -9,7 +9,7 @@ from typing import NoReturn
 from claude_mail.errors import JournalProblem, Unreachable
 
 
-def tick(checkout: Path | None, quiet: bool) -> NoReturn:
+def tick(checkout: Path | None, quiet: bool, linger: bool) -> NoReturn:
     gc.disable()  # imports make objects that live to the end, so looking among them for garbage is waste
     from claude_mail import logs
     from claude_mail.config import places, settings
@@ -19,7 +19,7 @@ def tick(checkout: Path | None, quiet: bool) -> NoReturn:
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
-    summary = poll(settings.load(places.choose(None, checkout)))
+    summary = poll(settings.load(places.choose(None, checkout)), linger)
     # A scheduler keeps or mails stderr for ever, so it is not told the same thing on each tick.
     repeated = quiet and "error" not in summary.events and not isinstance(summary.problem, JournalProblem)
     if summary.problem and (

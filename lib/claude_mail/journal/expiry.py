@@ -7,6 +7,7 @@ from claude_mail.journal.db import Journal
 DAY = 24 * 3600
 THREAD_DAYS = 90  # sessions, texts, lists and events
 REPLAY_DAYS = 400
+BOUNCE_DAYS = 7  # for which a sent mail keeps its bytes: servers give up on it after five
 MAX_EVENTS = 100_000
 _BUSY = (
     "SELECT thread FROM requests WHERE state != 'closed'"
@@ -23,7 +24,15 @@ def expire(journal: Journal) -> None:
         too_many = "id <= (SELECT max(id) FROM events) - ?"
         journal.rows(f"DELETE FROM events WHERE time < ? OR {too_many}", old, MAX_EVENTS)
         journal.rows("DELETE FROM facts WHERE expires < ?", now)
-    journal.rows("PRAGMA incremental_vacuum")
+        filed = "SELECT id FROM outgoing WHERE state = 'filed' AND created < ?"
+        journal.rows(f"DELETE FROM outgoing_bytes WHERE outgoing IN ({filed})", now - BOUNCE_DAYS * DAY)
+
+
+def shrink(journal: Journal) -> None:
+    """Once a quarter of the file is free. It takes room for a copy of the rest."""
+    if journal.value("PRAGMA freelist_count") * 4 > journal.value("PRAGMA page_count"):
+        journal.rows("VACUUM")
+        journal.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def thread_keys(journal: Journal, since: float) -> set[str]:

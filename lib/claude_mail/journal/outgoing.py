@@ -1,4 +1,7 @@
-"""Our own mail: unsent → sent → filed, or draft → filed, or refused. It keeps its bytes until it is filed."""
+"""Our own mail: unsent → sent → filed, or draft → filed, or refused.
+
+It keeps its bytes for as long as a bounce may come.
+"""
 
 import time
 from collections.abc import Sequence
@@ -7,6 +10,8 @@ from claude_mail.journal import buttons, threads
 from claude_mail.journal.db import Journal, Row, marks
 from claude_mail.records import Outgoing, Ready, Request, Sending
 from claude_mail.text import printable
+
+_RESENT_FOR = 400 * 24 * 3600
 
 
 def store(journal: Journal, request: Request, kind: str, mail: Ready) -> None:
@@ -27,6 +32,27 @@ def store(journal: Journal, request: Request, kind: str, mail: Ready) -> None:
     threads.link(journal, request.thread, mail.recipient, mail.message_id)
     for button in mail.buttons:
         buttons.store(journal, button, mail.message_id)
+
+
+def store_again(journal: Journal, request: Request, first: Outgoing, mail: Ready) -> None:
+    """A smaller mail in the place of `first`, whose list and buttons it shows too."""
+    with journal.transaction():
+        if mail.message_id == first.message_id:
+            journal.rows("DELETE FROM outgoing WHERE id = ?", first.id)
+        store(journal, request, first.kind, mail)
+        for table in ("approvals", "buttons"):
+            sql = f"UPDATE {table} SET message_id = ? WHERE message_id = ?"
+            journal.rows(sql, mail.message_id, first.message_id)
+        journal.remember(f"replaced {first.message_id}", mail.message_id, _RESENT_FOR)
+        journal.remember(f"resent {mail.message_id}", True, _RESENT_FOR)
+
+
+def is_resent(journal: Journal, mail: Outgoing) -> bool:
+    return bool(journal.fact(f"resent {mail.message_id}"))
+
+
+def is_replaced(journal: Journal, mail: Outgoing) -> bool:
+    return journal.fact(f"replaced {mail.message_id}") not in (None, mail.message_id)
 
 
 def drop_unsent(journal: Journal, request: int) -> None:
@@ -69,7 +95,7 @@ def count_refused(journal: Journal) -> int:
 
 
 def raw(journal: Journal, mail: Outgoing) -> bytes | None:
-    """None for a notice that its answer overtook."""
+    """None for a notice that its answer overtook, and for a mail that was filed long ago."""
     found: bytes | None = journal.value("SELECT raw FROM outgoing_bytes WHERE outgoing = ?", mail.id)
     return found
 
@@ -77,6 +103,11 @@ def raw(journal: Journal, mail: Outgoing) -> bytes | None:
 def size(journal: Journal, mails: Sequence[Outgoing]) -> int:
     sql = f"SELECT total(length(raw)) FROM outgoing_bytes WHERE outgoing IN ({marks(mails)})"
     return int(journal.value(sql, *(mail.id for mail in mails)))
+
+
+def trying(journal: Journal, mail: Outgoing) -> None:
+    """Fails if the journal cannot be written, and so before a mail leaves that could not be recorded."""
+    journal.update("outgoing", mail.id, not_before=time.time())
 
 
 def sent(journal: Journal, mail: Outgoing) -> None:
@@ -89,10 +120,7 @@ def failed(journal: Journal, mail: Outgoing, error: str, again: float, for_good:
 
 
 def filed(journal: Journal, mail: Outgoing) -> None:
-    """The mailbox has it now, so its bytes can go."""
-    with journal.transaction():
-        journal.update("outgoing", mail.id, state=Sending.FILED, error="")
-        journal.rows("DELETE FROM outgoing_bytes WHERE outgoing = ?", mail.id)
+    journal.update("outgoing", mail.id, state=Sending.FILED, error="")
 
 
 def retry(journal: Journal) -> int:

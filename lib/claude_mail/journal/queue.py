@@ -38,10 +38,15 @@ def new_pass(journal: Journal) -> None:
             journal.rows(f"UPDATE {table} SET not_before = 0 WHERE {eager} AND not_before > 0")
 
 
-def anything_due(journal: Journal) -> bool:
-    requests = "SELECT 1 FROM requests WHERE state IN ('waiting', 'running', 'done') AND not_before <= ?1"
-    outgoing = "SELECT 1 FROM outgoing WHERE state IN ('unsent', 'sent', 'draft') AND not_before <= ?1"
-    return journal.row(f"{requests} UNION ALL {outgoing} LIMIT 1", time.time()) is not None
+def next_due(journal: Journal, after: float) -> float | None:
+    """The first time after that at which a request, a mail of ours or a deferred mail wants work."""
+    times = (
+        "SELECT not_before FROM requests WHERE state IN ('waiting', 'running', 'done')"
+        " UNION ALL SELECT not_before FROM outgoing WHERE state IN ('unsent', 'sent', 'draft')"
+        " UNION ALL SELECT not_before FROM skipped"
+    )
+    due: float | None = journal.value(f"SELECT min(not_before) FROM ({times}) WHERE not_before > ?", after)
+    return due
 
 
 def uids_in_hand(journal: Journal, uidvalidity: int) -> set[int]:

@@ -1,4 +1,4 @@
-"""Mail that is no request but stays unseen: deferred until a time, or left for a person."""
+"""Mail that is no request but is not marked either: deferred until a time, or left for a person."""
 
 from claude_mail.journal.db import Journal
 
@@ -17,6 +17,11 @@ def tried(journal: Journal, uidvalidity: int, uid: int) -> tuple[float, int] | N
 def each(journal: Journal) -> list[tuple[int, int, float | None]]:
     """Its UIDVALIDITY and UID, and when it is due."""
     return [(a, b, c) for a, b, c in journal.rows("SELECT uidvalidity, uid, not_before FROM skipped")]
+
+
+def deferred(journal: Journal, uidvalidity: int, due_by: float) -> set[int]:
+    sql = "SELECT uid FROM skipped WHERE uidvalidity = ? AND not_before <= ?"
+    return {uid for (uid,) in journal.rows(sql, uidvalidity, due_by)}
 
 
 def forget(journal: Journal, uidvalidity: int, uid: int) -> None:

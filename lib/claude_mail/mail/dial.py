@@ -1,21 +1,25 @@
-"""Reach IMAP in the background: connect while imapclient loads, and log in while the rest does."""
+"""One IMAP connection that is made in the background, and made again when it has gone."""
 
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from socket import socket
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from claude_mail.config.servers import Server
-from claude_mail.errors import Problem
+from claude_mail.errors import Problem, Unreachable
 from claude_mail.mail import network
 
 if TYPE_CHECKING:
     from claude_mail.mail.imap import Imap
 
+MAX_QUIET_SECONDS = 300  # after which a router may have dropped the connection without a word
+T = TypeVar("T")
+
 
 class Dial(threading.Thread):
-    """Make one, do something else, then call `imap`, which raises whatever went wrong."""
+    """Connects while imapclient loads, and logs in while the rest does. `imap` raises what went wrong."""
 
     def __init__(self, server: Server) -> None:
         super().__init__(daemon=True)
@@ -50,3 +54,43 @@ class Dial(threading.Thread):
         if isinstance(self._result, Exception):
             raise self._result
         return self._result
+
+
+class Connection:
+    """Connects on first use, to whichever server is named then. For one thread at a time."""
+
+    def __init__(self, server: Callable[[], Server]) -> None:
+        self.server = server
+        self.kept: Imap | None = None
+        self._dial: Dial | None = None
+        self._used = 0.0
+
+    def dial(self) -> Dial:
+        """Start to connect, so that the caller can do something else meanwhile."""
+        self._dial = self._dial or Dial(self.server())
+        return self._dial
+
+    @property
+    def imap(self) -> "Imap":
+        if not self.kept:
+            dial, self._dial = self.dial(), None
+            self.kept = dial.imap()
+        return self.kept
+
+    def close(self) -> None:
+        if self.kept:
+            self.kept.close()
+        self.kept = None
+
+    def run(self, work: Callable[[], T]) -> T:
+        """`work` must be safe to repeat: it is, once, if a kept connection turns out to be dead."""
+        if time.time() - self._used > MAX_QUIET_SECONDS:
+            self.close()
+        self._used, kept = time.time(), self.kept
+        try:
+            return work()
+        except Unreachable:
+            self.close()
+            if not kept:
+                raise
+        return self.run(work)

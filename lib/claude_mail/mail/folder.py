@@ -1,36 +1,19 @@
 """Browsing and sorting a folder over an `Imap`. Nothing here expunges mail that it has not just copied."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from claude_mail.errors import Problem, Unreachable
-from claude_mail.mail.imap import Imap, Stored, batches
-from claude_mail.mail.imapclient_lean import exceptions
+from claude_mail.config.providers import Provider
+from claude_mail.config.servers import Server
+from claude_mail.mail.imap import DELETED, Imap, Stored, batches
 
-DELETED = "\\Deleted"
 T = TypeVar("T")
 Criteria = list[bytes]
 Part = int | tuple[str, ...]  # a mail's first so many bytes, or these fields of its header
 
 
 def examine(imap: Imap, folder: str, ask: Callable[[], T]) -> T:
-    """Open a folder read-only and `ask` something of it, in one round trip (RFC 3501 5.5)."""
-    wire = imap.client._imap
-    with imap.talking():
-        imap.client.capabilities()  # they may still be among the responses that are dropped next
-        wire.untagged_responses, wire.is_readonly = {}, True
-        tag = wire._command("EXAMINE", imap.client._normalise_folder(folder))
-        wire.state, imap.folder = "SELECTED", ""
-        try:
-            answer = ask()
-            if wire._command_complete("EXAMINE", tag)[0] == "OK":
-                return answer
-        except (Unreachable, exceptions.IMAPClientAbortError):
-            raise
-        except (Problem, exceptions.IMAPClientError):
-            pass  # one step at a time, the error says which step failed, or a server's quirk is met
-    imap.open(folder, readonly=True)
-    return ask()
+    return imap.open_and(folder, ask, readonly=True)
 
 
 def key(name: str, text: str) -> Criteria:
@@ -48,11 +31,8 @@ def any_of(keys: Sequence[Criteria]) -> Criteria:
 
 
 def search(imap: Imap, criteria: Criteria) -> list[int]:
-    """Newest first, without mail that only waits to be expunged."""
-    charset = [] if all(word.isascii() for word in criteria) else [b"CHARSET", b"UTF-8"]
-    with imap.talking():
-        lines = imap.client._raw_command_untagged(b"SEARCH", [*charset, b"UNDELETED", *criteria])
-    return sorted({int(word) for line in lines if line for word in line.split()}, reverse=True)
+    """Newest first."""
+    return imap.search(criteria)[::-1]
 
 
 def holds(imap: Imap, use: str, *message_ids: str) -> bool:
@@ -60,6 +40,20 @@ def holds(imap: Imap, use: str, *message_ids: str) -> bool:
     criteria = any_of([key("HEADER Message-ID", message_id) for message_id in message_ids])
     name = imap.special(use)
     return bool(name and examine(imap, name, lambda: search(imap, criteria)))
+
+
+def file(imap: Imap, use: str, mails: Mapping[str, bytes]) -> None:
+    """Put our mails, given by Message-ID, in Sent or Drafts. One that is there already is left out."""
+    if not holds(imap, use, *mails):  # the provider's own copy, or ours from before a crash
+        imap.append(use, *mails.values())
+    elif len(mails) > 1:
+        for message_id, raw in mails.items():
+            file(imap, use, {message_id: raw})
+
+
+def filed_by(provider: Provider, server: Server) -> bool:
+    """Whether what this server has sent is in Sent with no help from us."""
+    return provider.files_sent and server.prefix == "SMTP"
 
 
 def fetch(imap: Imap, uids: Sequence[int], part: Part) -> list[Stored]:

@@ -4,9 +4,9 @@ import re
 import select
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from claude_mail.config.servers import Server
 from claude_mail.errors import LoginRefused, Problem, SettingsError, Unreachable
@@ -14,7 +14,7 @@ from claude_mail.mail import network
 from claude_mail.mail.imapclient_lean import Client, exceptions
 from claude_mail.text import one_line
 
-SEEN = "\\Seen"
+SEEN, ANSWERED, DELETED = "\\Seen", "\\Answered", "\\Deleted"
 BATCH = 500  # UIDs in one command: servers limit a line's length
 _USUAL_NAMES = {
     "Sent": ("Sent", "Sent Items", "Sent Messages", "Sent Mail"),
@@ -23,6 +23,13 @@ _USUAL_NAMES = {
     "Archive": ("Archive", "Archives"),
     "Junk": ("Junk", "Spam", "Junk Email", "Junk E-mail", "Bulk"),
 }
+# The codes of RFC 5530, and providers' own words, for a fault that ends by itself.
+_PASSING = (
+    r"(?i)UNAVAILABLE|INUSE|\[(?:LIMIT|SERVERBUG|OVERQUOTA|THROTTLED)\]|socket error|too many|temporar"
+    r"|try (?:again )?later|try again in|throttl|(?:bandwidth|rate) limit|not connected|system error"
+    r"|internal (?:server )?error|maximum number of connections"
+)
+T = TypeVar("T")
 
 
 class FetchRefused(Problem):
@@ -58,8 +65,7 @@ class Imap:
                     self._start_tls()
                 self._log_in(credential)
                 self.client.socket().settimeout(network.TIMEOUT)
-                if "CAPABILITY" in self.client._imap.untagged_responses:
-                    self.client.capabilities()  # keeps what came with the login, which SELECT would drop
+                self.client.keep_capabilities()
         except Problem:
             self.close()
             raise
@@ -108,11 +114,11 @@ class Imap:
                 client.plain_login(server.user, credential)
         except exceptions.LoginError as error:
             said = _said(error).replace(credential, "[hidden]")[:200]
-            if re.search(r"(?i)UNAVAILABLE|INUSE|socket error|too many", said):
+            if re.search(_PASSING, said) and "[AUTHENTICATIONFAILED]" not in said:
                 raise Unreachable(f"{server} cannot log us in now: {said}") from None
             offers = ""
             with suppress(OSError, exceptions.IMAPClientError):  # it may have hung up
-                offers = str(client._imap.capability()).upper()
+                offers = client.ask_capabilities()
             disabled = "LOGINDISABLED" in offers or re.search(r"(?i)basic.?auth|disabled", said)
             if not server.oauth and disabled and ("AUTH=XOAUTH2" in offers or server.tls != "none"):
                 cure = "passwords are disabled there, so OAuth is needed: set MAIL_OAUTH_COMMAND"
@@ -127,9 +133,29 @@ class Imap:
             except exceptions.IMAPClientAbortError:
                 raise
             except exceptions.IMAPClientError as error:
-                self.folder = ""
-                raise SettingsError(f"cannot open folder {folder!r}: {one_line(str(error), 200)}") from None
-        self.folder, self._fresh = folder, True
+                self.folder, said = "", _said(error)[:200]
+                if folder.upper() == "INBOX" or re.search(_PASSING, said.replace(folder, "")):
+                    raise Unreachable(f"{self.server} cannot serve its mail now: {said}") from None
+                raise SettingsError(f"cannot open folder {folder!r}: {said}") from None
+        self._opened(folder, state, fresh=True)
+
+    def open_and(self, folder: str, ask: Callable[[], T], readonly: bool = False) -> T:
+        """Open a folder and `ask` something of it, in one round trip."""
+        self.folder = ""
+        answer: T
+        try:
+            with self.talking():
+                state, answer = self.client.select_and(folder, readonly, ask)
+        except Unreachable:
+            raise
+        except Problem:  # one step at a time, the error says which step failed, or a server's quirk is met
+            self.open(folder, readonly)
+            return ask()
+        self._opened(folder, state, fresh=False)
+        return answer
+
+    def _opened(self, folder: str, state: Any, fresh: bool) -> None:
+        self.folder, self._fresh = folder, fresh
         self.uidvalidity, self.exists = state.get(b"UIDVALIDITY", 0), state.get(b"EXISTS", 0)
         self.keeps_keywords = b"\\*" in state.get(b"PERMANENTFLAGS", ())
 
@@ -148,19 +174,24 @@ class Imap:
     def has_news(self) -> bool:
         """Whether mail came, or flags changed, since the last `unseen`."""
         with self.talking():
-            if not self._fresh and not self._heard_news():
-                self.client._imap.noop()  # SEARCH alone misses a mail that was just delivered
+            if not self._fresh and not self.client.has_heard_news():
+                self.client.ask_for_news()  # SEARCH alone misses a mail that was just delivered
         self._fresh = False
-        return self._heard_news()
+        return bool(self.client.has_heard_news())
 
-    def _heard_news(self) -> bool:
-        return not self.client._imap.untagged_responses.keys().isdisjoint(("EXISTS", "FETCH"))
+    def unseen(self, or_after: int | None = None) -> list[int]:
+        """With all mail after that UID, read or not. As of the last `open` or `has_news`."""
+        self.client.forget_news()
+        if or_after is None:
+            return self.search([b"UNSEEN"])
+        # Not `N:*`, which always takes in the last mail.
+        return self.search([b"OR", b"UNSEEN", b"NOT", b"UID", b"1:%d" % or_after] if or_after else [])
 
-    def unseen(self) -> list[int]:
-        """As of the last `open` or `has_news`."""
-        self.client._imap.untagged_responses.clear()  # imaplib would keep them for ever
+    def search(self, criteria: Sequence[bytes]) -> list[int]:
+        """Oldest first, without mail that only waits to be expunged. The criteria are quoted already."""
+        charset = [] if all(word.isascii() for word in criteria) else [b"CHARSET", b"UTF-8"]
         with self.talking():
-            return sorted(self.client.search(["UNSEEN", "UNDELETED"]))
+            return sorted(self.client.search_as_given([*charset, b"UNDELETED", *criteria]))
 
     def fetch(self, uids: Sequence[int], section: str = "") -> Iterator[Stored]:
         """The one reader of FETCH, in the order of `uids`. With no `section` it gives only their flags.
@@ -219,8 +250,7 @@ class Imap:
         folder, flags = self.special(use, create=True), [SEEN, "\\Draft"] if use == "Drafts" else [SEEN]
         with self.talking():
             if all(map(self.client.has_capability, ("MULTIAPPEND", "LITERAL+"))):  # one round trip for all
-                answer = self.client.multiappend(folder, [{"msg": raw, "flags": flags} for raw in mails])
-                self.client._checkok("append", *answer)
+                self.client.append_together(folder, mails, flags)
             else:
                 for raw in mails:
                     self.client.append(folder, raw, flags)
@@ -234,12 +264,14 @@ class Imap:
         """Return when the server has news, `wake` can be read, or the time is up."""
         with self.talking():
             # Not idle_check: it cannot also wait for `wake`, and it spins once the server has closed.
-            if self._heard_news():
+            if self.client.has_heard_news():
                 return
+            self.client.socket().settimeout(network.CONNECT_TIMEOUT)  # sleep may have left it dead
             self.client.idle()
-            if not self._heard_news() and not self.client.has_unread_bytes():
+            if not self.client.has_heard_news() and not self.client.has_unread_bytes():
                 select.select([self.client.socket(), wake], [], [], seconds)
             self.client.idle_done()
+            self.client.socket().settimeout(network.TIMEOUT)
 
 
 def _stored(number: int, data: dict[bytes, Any], section: str) -> Stored:

@@ -13,18 +13,23 @@ from claude_mail.text import one_line
 
 CONNECT_TIMEOUT = 15  # until logged in
 TIMEOUT = 60  # of silence after that
+_PUBLIC_CAS = 50  # a folder with fewer, such as Homebrew's, holds only those that its owner added
 
 
 @cache
 def tls_context(ca_file: str) -> ssl.SSLContext:
+    """It trusts the system's CAs, and those in `ca_file` too."""
     # A hashed folder is read one certificate at a time, where the bundle costs 20 ms to load whole.
     paths = ssl.get_default_verify_paths()
-    hashed = paths.capath and any(name.endswith(".0") for name in os.listdir(paths.capath))
-    lazy = paths.capath if hashed and not ca_file and paths.openssl_cafile_env not in os.environ else None
+    hashed = sum(name.endswith(".0") for name in os.listdir(paths.capath)) if paths.capath else 0
+    lazy = hashed >= _PUBLIC_CAS and paths.openssl_cafile_env not in os.environ
+    context = ssl.create_default_context(capath=paths.capath if lazy else None)
     try:
-        return ssl.create_default_context(cafile=ca_file or None, capath=lazy)
+        if ca_file:
+            context.load_verify_locations(ca_file)
     except OSError as error:
         raise SettingsError(f"TLS_CA_FILE: cannot load {ca_file}: {error.strerror}") from None
+    return context
 
 
 def connect(server: Server) -> socket.socket:

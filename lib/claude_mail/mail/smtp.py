@@ -14,11 +14,18 @@ from claude_mail.mail import network
 from claude_mail.text import one_line
 
 USUAL_SIZE_LIMIT = 20_000_000  # the lowest among the presets
-_HELO = "localhost"  # left to itself, smtplib blocks in getfqdn()
+FINAL_TIMEOUT = 600  # for a mail's bytes and the answer to them (RFC 5321 4.5.3.2.6)
+_HELO = "[127.0.0.1]"  # smtplib's own blocks in getfqdn(), and a strict server refuses `localhost`
+_TOO_LARGE = r"^552|\b5\.(?:3\.4|2\.3)\b"
+_NOT_THE_CONTENT = r"\b5\.(?:[14]\.\d+|7\.60|2\.252)\b"  # an address, a daily limit, the right to send
 
 
 class MailRefused(Problem):
     """The server said no to this mail, for good (5xx)."""
+
+
+class ContentRefused(MailRefused):
+    """For its size or what is in it, so a smaller one may pass."""
 
 
 class Smtp:
@@ -27,6 +34,7 @@ class Smtp:
     def __init__(self, servers: Sequence[Server]) -> None:
         self._servers = servers
         self._open: tuple[Server, smtplib.SMTP] | None = None
+        self._offered: list[str] = []  # the next mail's commands, whose answers are not read yet
         self._lock = threading.RLock()
 
     def __enter__(self) -> "Smtp":
@@ -41,7 +49,7 @@ class Smtp:
                 with suppress(OSError):
                     self._open[1].putcmd("quit")  # its answer is not worth a round trip
                 self._open[1].close()
-                self._open = None
+                self._open, self._offered = None, []
                 network.forget_errors()
 
     def connect(self, servers: Sequence[Server] = ()) -> tuple[Server, smtplib.SMTP]:
@@ -62,52 +70,72 @@ class Smtp:
             return int(self.connect()[1].esmtp_features.get("size", "")) or USUAL_SIZE_LIMIT
         return USUAL_SIZE_LIMIT
 
-    def send(self, sender: str, recipients: Sequence[str], raw: bytes) -> Server:
-        """To every recipient or to none. Returns the server that took the mail."""
+    def send(self, sender: str, recipients: Sequence[str], raw: bytes, then: Sequence[str] = ()) -> Server:
+        """To every recipient or to none. Returns the server that took the mail.
+
+        `then` are the recipients of a mail that follows at once, which saves that one a round trip.
+        """
         with self._lock:
+            envelope = _envelope(sender, recipients)
             try:
-                server = self._start(sender, recipients, self._servers)
+                server = self._start(envelope, self._servers)
             except Unreachable:
                 if len(self._servers) == 1:
                     raise
-                server = self._start(sender, recipients, self._servers[1:])
+                server = self._start(envelope, self._servers[1:])
             # From here on the server may have the mail even if we never hear so: no second try.
             try:
                 client = self.connect()[1]
-                client.send(re.sub(rb"(?m)^\.", b"..", raw.removesuffix(b"\r\n")) + b"\r\n.\r\n")
-                self._expect(server, client.getreply())
+                assert client.sock
+                client.sock.settimeout(FINAL_TIMEOUT)
+                if then and client.has_extn("pipelining"):  # RFC 2920 3.1
+                    self._offered = _envelope(sender, then)
+                data = re.sub(rb"(?m)^\.", b"..", raw.removesuffix(b"\r\n"))
+                client.send(b"\r\n".join([data, b".", *map(str.encode, self._offered), b""]))
+                self._expect(server, client.getreply(), of_content=True)
+                client.sock.settimeout(network.TIMEOUT)
             except OSError as error:
                 self.close()
                 cause = one_line(str(error), 200)
                 raise Unreachable(f"{server} hung up ({cause}): the mail may have been sent") from None
             return server
 
-    def _start(self, sender: str, recipients: Sequence[str], servers: Sequence[Server]) -> Server:
-        kept = self._open is not None
+    def withdraw(self) -> None:
+        """The mail that was to follow does not."""
+        if self._offered:
+            self.close()
+
+    def _start(self, envelope: list[str], servers: Sequence[Server]) -> Server:
+        if self._offered != envelope:
+            self.withdraw()
+        kept, offered, self._offered = self._open is not None, self._offered, []
         server, client = self.connect(servers)
         try:
-            commands = [
-                f"MAIL FROM:<{sender}>",
-                *(f"RCPT TO:<{recipient}>" for recipient in recipients),
-                "DATA",
-            ]
-            for group in [commands] if client.has_extn("pipelining") else [[c] for c in commands]:
-                for command in group:
+            for group in [envelope] if client.has_extn("pipelining") else [[c] for c in envelope]:
+                for command in () if offered else group:
                     client.putcmd(command)
                 for command in group:  # hanging up after a refusal drops the whole mail
                     self._expect(server, client.getreply(), 3 if command == "DATA" else 2)
         except (OSError, Unreachable) as error:
             self.close()
             if kept:  # servers drop a connection that has been quiet
-                return self._start(sender, recipients, servers)
+                return self._start(envelope, servers)
             raise (error if isinstance(error, Unreachable) else network.explain(server, error)) from None
         return server
 
-    def _expect(self, server: Server, reply: tuple[int, bytes | str], hundreds: int = 2) -> None:
+    def _expect(
+        self, server: Server, reply: tuple[int, bytes | str], hundreds: int = 2, of_content: bool = False
+    ) -> None:
         if reply[0] // 100 != hundreds:
             self.close()
-            kind = MailRefused if reply[0] >= 500 else Unreachable
-            raise kind(f"{server} refused the mail: {_said(reply)}")
+            said = _said(reply)
+            content = re.search(_TOO_LARGE, said) or (of_content and not re.search(_NOT_THE_CONTENT, said))
+            kind = Unreachable if reply[0] < 500 else ContentRefused if content else MailRefused
+            raise kind(f"{server} refused the mail: {said}")
+
+
+def _envelope(sender: str, recipients: Sequence[str]) -> list[str]:
+    return [f"MAIL FROM:<{sender}>", *(f"RCPT TO:<{recipient}>" for recipient in recipients), "DATA"]
 
 
 def _log_in(server: Server) -> smtplib.SMTP:

@@ -5,15 +5,14 @@ the audit row and takes our secrets out of every string, so that no single opera
 """
 
 import logging
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from claude_mail.config.settings import Settings
-from claude_mail.errors import Problem, Unreachable, UsageError
-from claude_mail.mail.dial import Dial
+from claude_mail.errors import Problem, UsageError
+from claude_mail.mail.dial import Connection, Dial
 from claude_mail.text import one_line, printable
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ POLLER = "poller"  # the label of the agent that answers mail, which gets none o
 PAGE = 20  # mails in a list
 BODY_BYTES = 50_000  # of a mail that is read
 USES = ("Sent", "Drafts", "Trash", "Archive", "Junk")
-MAX_QUIET_SECONDS = 300  # after which a router may have dropped the connection without a word
 _NOT_FOR_THE_POLLER = "a mailed request has no mailbox tools: to send mail, ask for the command to be held"
 Data = dict[str, Any]
 P = ParamSpec("P")
@@ -42,9 +40,7 @@ class Mailbox:
     def __init__(self, settings: Settings, agent: str | None) -> None:
         self.settings = settings
         self.agent = agent
-        self._imap: Imap | None = None
-        self._dial: Dial | None = None
-        self._used = 0.0
+        self._connection = Connection(lambda: self.settings.imap)
         self._stack = ExitStack()
 
     def __enter__(self) -> "Mailbox":
@@ -54,28 +50,19 @@ class Mailbox:
         self.close()
 
     def close(self) -> None:
-        self._hang_up()
+        self._connection.close()
         self._stack.close()
-
-    def _hang_up(self) -> None:
-        if self._imap:
-            self._imap.close()
-        self._imap = None
 
     def dial(self) -> Dial:
         """Start to connect, so that the caller can import its operation meanwhile."""
-        self._dial = self._dial or Dial(self.settings.imap)
-        return self._dial
+        return self._connection.dial()
 
     @property
     def imap(self) -> "Imap":
-        if not self._imap:
-            dial, self._dial = self.dial(), None
-            if dial.is_alive():  # most operations end in the journal, and now it costs nothing
-                with suppress(Problem):
-                    _ = self.journal
-            self._imap = dial.imap()
-        return self._imap
+        if not self._connection.kept and self.dial().is_alive():
+            with suppress(Problem):
+                _ = self.journal  # most operations end there, and now it costs nothing
+        return self._connection.imap
 
     @cached_property
     def journal(self) -> "Journal":
@@ -91,18 +78,9 @@ class Mailbox:
 
     def connected(self, work: Callable[[], T]) -> T:
         """`work` must be safe to repeat: it is, once, if a kept connection turns out to be dead."""
-        if time.time() - self._used > MAX_QUIET_SECONDS:
-            self._hang_up()
-        self._used, kept = time.time(), self._imap
-        if kept:
-            kept.forget_folders()
-        try:
-            return work()
-        except Unreachable:
-            self._hang_up()
-            if not kept:
-                raise
-        return self.connected(work)
+        if self._connection.kept:
+            self._connection.kept.forget_folders()
+        return self._connection.run(work)
 
     def folder(self, name: str = "") -> str:
         """`sent`, `trash` and so on mean the folder with that use, whatever the server calls it."""

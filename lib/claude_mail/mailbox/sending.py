@@ -9,8 +9,9 @@ import time
 
 from claude_mail.errors import Problem
 from claude_mail.logs import log
+from claude_mail.mail import folder
 from claude_mail.mail.compose import Composed, compose
-from claude_mail.mail.folder import holds, with_bcc
+from claude_mail.mail.smtp import Smtp
 from claude_mail.mailbox.connection import Data, Mailbox, Refused, operation
 from claude_mail.mailbox.letters import Message, Prepared, prepare
 from claude_mail.text import duration
@@ -56,18 +57,16 @@ def draft(box: Mailbox, message: Message) -> Data:
 
     def save() -> Data:
         earlier = box.journal.fact(name)
-        if earlier and holds(box.imap, "Drafts", earlier):
+        if earlier and folder.holds(box.imap, "Drafts", earlier):
             return {"message_id": earlier, "folder": box.imap.folder, "changed": 0}
         box.journal.remember(name, composed.message_id, 30 * 86400)
-        folder = box.imap.append("Drafts", with_bcc(composed.raw, prepared.bcc))
-        return {"message_id": composed.message_id, "folder": folder, "changed": 1}
+        drafts = box.imap.append("Drafts", folder.with_bcc(composed.raw, prepared.bcc))
+        return {"message_id": composed.message_id, "folder": drafts, "changed": 1}
 
     return _about(prepared) | box.connected(save)
 
 
 def _send(box: Mailbox, message: Message, token: str) -> Data:
-    from claude_mail.mail.smtp import Smtp
-
     prepared = prepare(box, message)
     _require_recipients(box, prepared)
     box.require(token or prepared.for_owner_alone, "preview this message first (--preview, or send_preview)")
@@ -80,7 +79,7 @@ def _send(box: Mailbox, message: Message, token: str) -> Data:
         if token or box.agent:
             _spend(box, prepared, token)
         server = smtp.send(box.settings.from_address, prepared.recipients, composed.raw)
-    filed = box.settings.provider.files_sent and server == box.settings.smtp[0]
+    filed = folder.filed_by(box.settings.provider, server)
     return _about(prepared) | {
         "message_id": composed.message_id,
         "filed": filed or _file(box, prepared, composed),
@@ -114,13 +113,9 @@ def _spend(box: Mailbox, prepared: Prepared, token: str) -> None:
 
 def _file(box: Mailbox, prepared: Prepared, composed: Composed) -> bool:
     """The mail has left, so a failure here must not make the caller send it again."""
-
-    def file() -> None:
-        if not holds(box.imap, "Sent", composed.message_id):
-            box.imap.append("Sent", with_bcc(composed.raw, prepared.bcc))
-
+    copy = {composed.message_id: folder.with_bcc(composed.raw, prepared.bcc)}
     try:
-        box.connected(file)
+        box.connected(lambda: folder.file(box.imap, "Sent", copy))
     except Problem as problem:
         log.warning("the mail was sent, but no copy is in Sent: %s", box.shown(str(problem)))
         return False

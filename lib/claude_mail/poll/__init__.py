@@ -1,1 +1,1 @@
-"""The pass: fetch, gate, route, record, run, store, send, mark seen. It starts in `loop`."""
+"""The pass: fetch, gate, route, record, run, store, send, mark. It begins in `start`, and works in `loop`."""

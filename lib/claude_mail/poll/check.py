@@ -1,19 +1,23 @@
-"""What a pass would make of each unseen mail. Nothing changes, in the mailbox or on disk."""
+"""What a pass would make of each new mail. Nothing changes, in the mailbox or on disk."""
 
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Verdict
+from claude_mail.journal import skipped
 from claude_mail.journal.db import Journal
 from claude_mail.journal.memory import JournalMemory
+from claude_mail.mail.content import MAX_MAIL_BYTES
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Imap, Stored
 from claude_mail.mailbox.caller import REDACTED, agent_label, may_read
-from claude_mail.poll.intake import fetched, judge
+from claude_mail.poll import bookmark
+from claude_mail.poll.intake import groups, judge
 
 MAX_SHOWN = 200
 
@@ -26,43 +30,50 @@ class Checked(NamedTuple):
 
 
 def check(settings: Settings) -> list[Checked]:
-    """The newest MAX_SHOWN unseen mails, oldest first."""
+    """Oldest first: the newest MAX_SHOWN mails that are unseen, deferred or new since the last pass."""
     settings.require_locks()
     passed: set[str] = set()
-    with Imap(settings.imap) as imap, _gate(settings, passed) as gate:
-        imap.open(settings.folder, readonly=True)
-        envelopes = list(imap.headers(imap.unseen()[-MAX_SHOWN:]))
-        mails = []
-        for envelope, raw in fetched(imap, envelopes):
-            mails.append(_checked(settings, gate, envelope, raw))
+    with Imap(settings.imap) as imap, Journal(settings, create=False) as journal:
+        gate, mark, mails = _gate(journal, passed), bookmark.load(journal), []
+        found = bookmark.search(imap, settings.folder, mark, readonly=True)
+        uids = sorted({*found, *skipped.deferred(journal, imap.uidvalidity, math.inf)})
+        new = (header for header in imap.headers(uids[::-1]) if not bookmark.is_old(imap, mark, header))
+        for header, raw in _fetched(imap, sorted(islice(new, MAX_SHOWN))):
+            mails.append(_checked(settings, gate, imap, header, raw))
             passed.update(mails[-1].verdict.digests)
         return mails
 
 
-def verdict_of(settings: Settings, imap: Imap, envelope: Stored) -> Verdict:
-    with _gate(settings, set()) as gate:
-        for _, raw in fetched(imap, [envelope]):
-            return _checked(settings, gate, envelope, raw).verdict
-    raise Problem(f"the server gave no content for mail {envelope.uid}")
+def verdict_of(settings: Settings, imap: Imap, header: Stored) -> Verdict:
+    with Journal(settings, create=False) as journal:
+        for _, raw in _fetched(imap, [header]):
+            return _checked(settings, _gate(journal, set()), imap, header, raw).verdict
+    raise Problem(f"the server gave no content for mail {header.uid}")
 
 
-def _checked(settings: Settings, gate: Gate, envelope: Stored, raw: bytes) -> Checked:
-    head = Head(envelope.raw)
-    verdict = judge(gate, envelope, raw, thorough=True)._replace(content=b"")
+def _fetched(imap: Imap, headers: list[Stored]) -> Iterator[tuple[Stored, bytes]]:
+    for group in groups(headers):
+        bodies = imap.bodies([header.uid for header in group if header.size <= MAX_MAIL_BYTES])
+        for header in group:
+            if raw := header.raw if header.size > MAX_MAIL_BYTES else bodies.pop(header.uid, b""):
+                yield header, raw
+
+
+def _checked(settings: Settings, gate: Gate, imap: Imap, header: Stored, raw: bytes) -> Checked:
+    head = Head(header.raw)
+    verdict = judge(gate, imap, header, raw, thorough=True)._replace(content=b"")
     sender = verdict.sender or settings.redact(head.text("from"))
-    return Checked(envelope.uid, sender, settings.redact(head.subject), verdict)
+    return Checked(header.uid, sender, settings.redact(head.subject), verdict)
 
 
-@contextmanager
-def _gate(settings: Settings, passed: set[str]) -> Iterator[Gate]:
+def _gate(journal: Journal, passed: set[str]) -> Gate:
     """`passed` stands for what a pass would have recorded by now."""
 
     class DryMemory(JournalMemory):
         def seen(self, digests: Sequence[str]) -> bool:
             return not passed.isdisjoint(digests) or super().seen(digests)
 
-    with Journal(settings, create=False) as journal:
-        yield Gate(settings, DryMemory(journal))
+    return Gate(journal.settings, DryMemory(journal))
 
 
 def as_seen(settings: Settings, mail: Checked) -> Checked:

@@ -6,11 +6,14 @@ A mail keeps its bytes, and so its Message-ID, through every try.
 import logging
 import threading
 import time
+from itertools import zip_longest
 
 from claude_mail.errors import Problem
-from claude_mail.journal import outgoing, requests
+from claude_mail.journal import outgoing
 from claude_mail.journal.queue import SENDING
-from claude_mail.mail.smtp import MailRefused, Smtp
+from claude_mail.mail.folder import filed_by
+from claude_mail.mail.smtp import ContentRefused, MailRefused, Smtp
+from claude_mail.poll import lingering, resending
 from claude_mail.poll.state import PassState
 from claude_mail.records import Outgoing, Sending
 
@@ -23,6 +26,7 @@ class Delivery(threading.Thread):
         self._failures: dict[int, Problem] = {}  # by mail, oldest first
         self._state = state
         self._called = threading.Event()
+        self._began = time.time()
         self._expecting = False
         self._stopping = False
         self._smtp: Smtp | None = None
@@ -83,7 +87,7 @@ class Delivery(threading.Thread):
 
     def _round(self) -> bool:
         due = outgoing.due(self._state.journal, Sending.UNSENT)
-        if not due and not self._expecting:
+        if self._state.broken or not (due or self._expecting):
             return False
         self._expecting = False
         down = None
@@ -92,29 +96,38 @@ class Delivery(threading.Thread):
         except Problem as problem:
             down = problem  # one failed connection speaks for every waiting mail
             self._hang_up()
-        for mail in due:
+        for mail, following in zip_longest(due, due[1:]):
             if down:
                 self._failed(mail, down)
             elif not self._stopping:
-                self._send(mail)
+                self._send(mail, [following.recipient] if following else [])
             self._state.wake()
+        if self._smtp:
+            self._smtp.withdraw()
         return True
 
-    def _send(self, mail: Outgoing) -> None:
+    def _send(self, mail: Outgoing, then: list[str]) -> None:
         settings, journal = self._state.settings, self._state.journal
         if (raw := outgoing.raw(journal, mail)) is None:
             return
+        if mail.created < self._began:  # it may have left before, and then no journal could record that
+            outgoing.trying(journal, mail)
         try:
-            server = self.smtp.send(settings.from_address, [mail.recipient], raw)
+            server = self.smtp.send(settings.from_address, [mail.recipient], raw, then)
         except Problem as problem:
-            self._failed(mail, problem)
+            if isinstance(problem, ContentRefused) and resending.smaller(journal, mail, str(problem), False):
+                self.send_due()
+            else:
+                self._failed(mail, problem)
             return
         with journal.transaction():
             outgoing.sent(journal, mail)
-            if settings.provider.files_sent and server.prefix == "SMTP":
+            if filed_by(settings.provider, server):
                 outgoing.filed(journal, mail)
+            if mail.kind == "answer" and self._state.linger:
+                lingering.extend(journal)
             kind = "answered" if mail.kind == "answer" else "told"
-            self._note(mail, kind, f"sent {mail.message_id} to {mail.recipient}")
+            resending.note(journal, mail, kind, f"sent {mail.message_id} to {mail.recipient}", logging.INFO)
 
     def _failed(self, mail: Outgoing, problem: Problem) -> None:
         self._failures[mail.id] = problem
@@ -123,10 +136,6 @@ class Delivery(threading.Thread):
         with journal.transaction():  # or the pass could end between the two
             outgoing.failed(journal, mail, str(problem), SENDING.after(tries), for_good)
             if for_good or tries == 1:
-                then = "`claude-mail retry` sends it again" if for_good else "it will be tried again"
+                then = resending.RETRY if for_good else "it will be tried again"
                 kind = "refused" if for_good else "unsent"
-                self._note(mail, kind, f"{problem}. The answer is kept; {then}", logging.WARNING)
-
-    def _note(self, mail: Outgoing, kind: str, detail: str, level: int = logging.INFO) -> None:
-        journal = self._state.journal
-        requests.note(journal, requests.get(journal, mail.request), kind, detail, level)
+                resending.note(journal, mail, kind, f"{problem}. The answer is kept; {then}")

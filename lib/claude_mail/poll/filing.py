@@ -1,4 +1,4 @@
-"""The mailbox catches up with the journal: answered mail is marked seen, and our own is filed."""
+"""The mailbox catches up with the journal: requests are marked as answered, and our own mail is filed."""
 
 import logging
 import shutil
@@ -9,10 +9,13 @@ from contextlib import suppress
 from claude_mail.errors import Problem, Unreachable
 from claude_mail.journal import outgoing, requests, transitions
 from claude_mail.journal.db import Journal
+from claude_mail.journal.expiry import DAY
 from claude_mail.journal.queue import SENDING
-from claude_mail.mail.folder import holds
-from claude_mail.mail.imap import SEEN, Imap
+from claude_mail.mail import folder
+from claude_mail.mail.imap import Imap
 from claude_mail.poll import marks
+from claude_mail.poll.inbox import Inbox
+from claude_mail.poll.resending import note
 from claude_mail.poll.state import PassState
 from claude_mail.records import Mail, Outgoing, Request, Sending
 from claude_mail.runs.context import scratch_of
@@ -21,19 +24,47 @@ FILE_WITHIN = 10  # seconds that a copy for Sent may wait for a quiet moment
 FILE_TOGETHER, FILE_BYTES = 25, 5_000_000
 
 
-def mark(state: PassState, imap: Imap) -> None:
+def mark(state: PassState, inbox: Inbox) -> None:
     journal = state.journal
-    started, finished = _uids(imap, requests.started_in_hand(journal)), requests.answered(journal)
-    imap.add_flags(sorted(_uids(imap, finished)), [SEEN])
-    unfinished = started - _uids(imap, finished)
-    imap.add_flags(sorted(unfinished - state.marked_started), [marks.STARTED])
-    state.marked_started = unfinished
-    if finished:
+    started, finished = requests.started_in_hand(journal), requests.answered(journal)
+    if not started and not finished:
+        return
+    imap = inbox.imap
+    unfinished = _uids(imap, started) - _uids(imap, finished)
+    marked = _mark_answered(journal, imap, finished)
+    if marked:
         with journal.transaction():
-            for request in finished:
+            for request in marked:
                 transitions.close(journal, request.id)
-        for request in finished:
-            shutil.rmtree(scratch_of(state.settings, request.key), ignore_errors=True)
+    for request in finished:
+        shutil.rmtree(scratch_of(state.settings, request.key), ignore_errors=True)
+    _refusal(imap, unfinished - state.marked_started, marks.STARTED)
+    state.marked_started = unfinished
+
+
+def _mark_answered(journal: Journal, imap: Imap, finished: list[Request]) -> list[Request]:
+    """Returns those that the server took. The others stay in hand, so they are neither run nor forgotten."""
+    if not (refusal := _refusal(imap, _uids(imap, finished), *marks.OF_ANSWERED)):
+        return finished
+    if len(finished) > 1:
+        return [marked for request in finished for marked in _mark_answered(journal, imap, [request])]
+    if not journal.fact(logged := f"cannot mark {finished[0].id}"):
+        journal.remember(logged, True, DAY)
+        requests.note(
+            journal, finished[0], "error", f"cannot mark it as answered: {refusal}", logging.WARNING
+        )
+    return []
+
+
+def _refusal(imap: Imap, uids: set[int], *flags: str) -> Problem | None:
+    """Sets the flags, and returns why not."""
+    try:
+        marks.add(imap, sorted(uids), flags)
+    except Unreachable:
+        raise
+    except Problem as problem:
+        return problem
+    return None
 
 
 def _uids(imap: Imap, found: Iterable[Request]) -> set[int]:
@@ -53,44 +84,29 @@ def file_outgoing(state: PassState, imap: Imap, at_leisure: bool) -> bool:
     for sending, use in ((Sending.DRAFT, "Drafts"), (Sending.SENT, "Sent")):
         alike = [mail for mail in mails if mail.state is sending]
         for start in range(0, len(alike), FILE_TOGETHER):
-            group = alike[start : start + FILE_TOGETHER]
-            if len(group) == 1 or not _file_together(journal, imap, use, group):
-                for mail in group:
-                    _file(journal, imap, use, mail)
+            _file(journal, imap, use, alike[start : start + FILE_TOGETHER])
     if drafts := any(mail.state is Sending.DRAFT for mail in mails):
         state.wake()  # their mail can be marked now
     return drafts
 
 
-def _file_together(journal: Journal, imap: Imap, use: str, mails: list[Outgoing]) -> bool:
-    """In two round trips. False if they are too large for that, or one needs a treatment of its own."""
-    if outgoing.size(journal, mails) > FILE_BYTES:
-        return False
-    try:
-        if holds(imap, use, *(mail.message_id for mail in mails)):
-            return False
-        imap.append(use, *(raw for mail in mails if (raw := outgoing.raw(journal, mail))))
-    except Unreachable:
-        raise
-    except Problem:
-        return False
-    _filed(journal, mails)
-    return True
-
-
-def _file(journal: Journal, imap: Imap, use: str, mail: Outgoing) -> None:
-    raw = outgoing.raw(journal, mail)
-    try:
-        if raw and not holds(
-            imap, use, mail.message_id
-        ):  # the provider's own copy, or ours from before a crash
-            imap.append(use, raw)
-    except Unreachable:
-        raise
-    except Problem as problem:
-        _not_filed(journal, mail, problem)
-    else:
-        _filed(journal, [mail])
+def _file(journal: Journal, imap: Imap, use: str, mails: list[Outgoing]) -> None:
+    """Together, unless they are too large for that or the server refuses one."""
+    if len(mails) == 1 or outgoing.size(journal, mails) <= FILE_BYTES:
+        copies = {mail.message_id: raw for mail in mails if (raw := outgoing.raw(journal, mail))}
+        try:
+            if copies:
+                folder.file(imap, use, copies)
+        except Unreachable:
+            raise
+        except Problem as problem:
+            if len(mails) == 1:
+                _not_filed(journal, mails[0], problem)
+        else:
+            _filed(journal, mails)
+            return
+    for mail in mails if len(mails) > 1 else ():
+        _file(journal, imap, use, [mail])
 
 
 def _filed(journal: Journal, mails: list[Outgoing]) -> None:
@@ -98,9 +114,7 @@ def _filed(journal: Journal, mails: list[Outgoing]) -> None:
         for mail in mails:
             outgoing.filed(journal, mail)
             if mail.state is Sending.DRAFT:
-                requests.note(
-                    journal, requests.get(journal, mail.request), "drafted", "the reply is in Drafts"
-                )
+                note(journal, mail, "drafted", "the reply is in Drafts", logging.INFO)
 
 
 def _not_filed(journal: Journal, mail: Outgoing, problem: Problem) -> None:
@@ -110,5 +124,4 @@ def _not_filed(journal: Journal, mail: Outgoing, problem: Problem) -> None:
     else:
         outgoing.filed(journal, mail)
     if mail.state is Sending.SENT or not mail.tries:
-        request = requests.get(journal, mail.request)
-        requests.note(journal, request, "error", f"cannot file the reply: {problem}", logging.WARNING)
+        note(journal, mail, "error", f"cannot file the reply: {problem}")

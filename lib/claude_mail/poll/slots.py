@@ -6,7 +6,7 @@ import time
 from claude_mail.errors import Problem
 from claude_mail.journal import requests, threads, transitions
 from claude_mail.poll.state import PassState
-from claude_mail.records import Request, State, Wait, WaitReason
+from claude_mail.records import Mail, Request, State, Wait, WaitReason
 from claude_mail.runs import approvals, controls, progress
 from claude_mail.runs.context import Context, Mailer
 from claude_mail.runs.handle import handle
@@ -37,13 +37,15 @@ class Slots:
     def by_thread(self) -> dict[int, Run]:
         return {run.context.thread.id: run for run, _thread in list(self.active.values())}
 
-    def start_due(self) -> bool:
+    def start_due(self, mail_too: bool) -> bool:
         """Returns whether any was started."""
         state, started = self._state, False
         if state.broken:
             return False
         self._recover()
         for request in requests.due(state.journal):
+            if isinstance(request.origin, Mail) and not mail_too:
+                continue
             desk = state.settings.desk(threads.get(state.journal, request.thread).desk)
             public = desk.name if desk is not None and desk.kind == "answer" else ""
             free = state.settings.max_parallel - len(self.active)

@@ -1,18 +1,24 @@
-"""The pass. `poll` makes one and ends when all is done; `watch` makes the same one and stays."""
+"""The pass. `poll` makes one and ends when all is done; `watch` makes the same one and stays.
 
+Most passes find nothing, so this is the door behind which the work is imported.
+"""
+
+import math
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from importlib import import_module
 from typing import NamedTuple
 
 from claude_mail import logs
 from claude_mail.config.settings import Settings, load
-from claude_mail.errors import Problem, Unreachable
+from claude_mail.errors import Problem
 from claude_mail.journal import lock
 from claude_mail.logs import log
-from claude_mail.mail.dial import Dial
+from claude_mail.mail.dial import Connection
 
+HEARD_WITHIN = 10  # seconds that a command waits for a running pass to take notice
 _ANEW = "Unseen mail is taken up; older threads start anew"
 
 
@@ -26,12 +32,26 @@ class Terminated(BaseException):
     """Raised wherever the main thread happens to be. That is safe, because being killed there is too."""
 
 
-def poll(settings: Settings) -> Summary:
+def poll(settings: Settings, linger: bool = False) -> Summary:
     try:
         with _signals_raise():
-            return _locked_pass(settings, stay=False)
+            return _locked_pass(settings, 0, linger)
     except Terminated:
         return Summary({}, Problem("stopped by a signal; the next pass takes up what was running"))
+
+
+def hand_over(settings: Settings) -> Summary:
+    """Have a request that was just stored handled now: by the pass that is running, else by one of our own.
+
+    The summary is `skipped` in the first case. That pass may be on its way out, so wait for its next round.
+    """
+    stored, give_up = time.time(), time.monotonic() + HEARD_WITHIN
+    while (summary := poll(settings)).skipped and time.monotonic() < give_up:
+        lock.wake(settings)
+        time.sleep(0.05)
+        if (lock.last_tick(settings) or 0) > stored:
+            break
+    return summary
 
 
 def watch(settings: Settings) -> None:
@@ -41,7 +61,7 @@ def watch(settings: Settings) -> None:
             if not alone:
                 log.info("another watch is already running")
             while alone:
-                if problem := _locked_pass(settings, stay=True).problem:
+                if problem := _locked_pass(settings, math.inf).problem:
                     raise problem
                 time.sleep(1)
                 settings = load(settings.identity)
@@ -49,44 +69,48 @@ def watch(settings: Settings) -> None:
         log.info("stopped")
 
 
-def _locked_pass(settings: Settings, stay: bool) -> Summary:
+def _locked_pass(settings: Settings, deadline: float, linger: bool = False) -> Summary:
+    """It stays at least until `deadline`."""
     settings.require_locks()
     _ = settings.smtp  # a mistake there must show before any mail is touched
-    with lock.held(settings, wait=stay) as ours:
+    with lock.held(settings, wait=deadline == math.inf) as ours:
         if not ours:
             return Summary({}, skipped=True)
         lock.beat(settings)
         logs.to_file(settings.state_dir)
-        if stay:
+        if deadline == math.inf:
             log.info("watching %s for mail to %s", settings.folder, settings.address)
-        return _survive_damage(settings, stay, Dial(settings.imap))
+        with closing(Connection(lambda: settings.imap)) as connection:
+            connection.dial()
+            return _survive_damage(settings, connection, deadline, linger)
 
 
-def _survive_damage(settings: Settings, stay: bool, dial: Dial) -> Summary:
-    from claude_mail.journal.db import (  # loads while the server checks our login
-        FILE_NAME,
-        Damaged,
-        set_aside,
-    )
+def _survive_damage(settings: Settings, connection: Connection, deadline: float, linger: bool) -> Summary:
+    from claude_mail.journal.db import FILE_NAME, Damaged, set_aside  # while the server checks our login
 
-    if not (settings.state_dir / FILE_NAME).exists() and (settings.state_dir / logs.FILE_NAME).exists():
+    file = settings.state_dir / FILE_NAME
+    if file.exists() and not file.stat().st_size:
+        log.warning("the journal %s is empty. %s", file, _ANEW)
+    elif not file.exists() and (settings.state_dir / logs.FILE_NAME).exists():
         log.warning("the journal is gone from %s. %s", settings.state_dir, _ANEW)
     try:
-        return _pass(settings, stay, dial)
+        return _pass(settings, connection, deadline, linger)
     except Damaged as damage:
         log.error("%s: it is kept as %s. %s", damage, set_aside(settings.state_dir), _ANEW)
-        return _pass(settings, stay, None)
+        connection.close()
+        return _pass(settings, connection, deadline, linger)
 
 
-def _pass(settings: Settings, stay: bool, dial: Dial | None) -> Summary:
-    """Most end here, before any work is imported."""
+def _pass(settings: Settings, connection: Connection, deadline: float, linger: bool) -> Summary:
     from claude_mail.journal import queue
     from claude_mail.journal.db import Damaged, Journal
-    from claude_mail.poll import trouble
+    from claude_mail.poll import agenda, trouble
     from claude_mail.poll.inbox import Inbox
+    from claude_mail.poll.meanwhile import meanwhile
 
-    with Journal(settings, locked=True) as journal, Inbox(settings, journal, dial) as inbox:
+    with Journal(settings, locked=True) as journal:
         queue.new_pass(journal)
+        inbox, due = Inbox(journal, connection), agenda.anything_due(journal) or deadline > time.time()
         problem, new_mail = None, []
         try:
             new_mail = inbox.new_mail()
@@ -95,12 +119,18 @@ def _pass(settings: Settings, stay: bool, dial: Dial | None) -> Summary:
             raise
         except Problem as error:
             trouble.begin(journal, problem := error)
-            stay = stay and isinstance(error, Unreachable)  # a wrong password does not mend itself
-        if new_mail or stay or queue.anything_due(journal):
+        if new_mail:
+            with meanwhile(lambda: import_module("claude_mail.poll.loop")):
+                inbox.fetch_ahead(new_mail)
+        if new_mail or due:
             from claude_mail.poll.loop import Loop
 
-            problem = Loop(settings, journal, inbox, stay).work(new_mail, problem)
-        elif not journal.fact("pruned"):
+            return Summary(
+                journal.noted, Loop(settings, journal, inbox, deadline, linger).work(new_mail, problem)
+            )
+        if not problem:
+            inbox.settle()
+        if not journal.fact("pruned"):
             from claude_mail.poll.prune import prune
 
             prune(settings, journal)

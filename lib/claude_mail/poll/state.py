@@ -2,17 +2,20 @@
 
 import os
 import select
+import signal
 from contextlib import suppress
 
 from claude_mail.config.settings import Settings, load
 from claude_mail.errors import Problem
+from claude_mail.journal import lock
 from claude_mail.journal.db import Journal
 
 
 class PassState:
-    def __init__(self, settings: Settings, journal: Journal) -> None:
+    def __init__(self, settings: Settings, journal: Journal, linger: bool) -> None:
         self.settings = settings
         self.journal = journal
+        self.linger = linger
         self.broken: Problem | None = None  # a thread could not write to the journal
         self.marked_started: set[int] = set()  # UIDs
         self._stamp = _stamp(settings)
@@ -22,9 +25,11 @@ class PassState:
         os.set_blocking(self._waker, False)
 
     def __enter__(self) -> "PassState":
+        signal.signal(lock.WAKE, lambda *_: self.wake())
         return self
 
     def __exit__(self, *_: object) -> None:
+        signal.signal(lock.WAKE, signal.SIG_DFL)
         waker, self._waker = self._waker, -1
         os.close(waker)
         os.close(self.wakeup)
@@ -34,14 +39,14 @@ class PassState:
         with suppress(OSError):
             os.write(self._waker, b".")
 
-    def wait(self, seconds: float) -> bool:
-        return seconds > 0 and bool(select.select([self.wakeup], [], [], seconds)[0])
+    def wait(self, seconds: float) -> None:
+        select.select([self.wakeup], [], [], seconds)
 
     def woken(self) -> None:
         with suppress(BlockingIOError):
             os.read(self.wakeup, 65536)
 
-    def reread_settings(self) -> Settings:
+    def reread_settings(self) -> None:
         """A pass can last for days, and someone taken off the allowlist must be off it at once."""
         if (stamp := _stamp(self.settings)) != self._stamp:
             new = load(self.settings.identity)
@@ -52,7 +57,6 @@ class PassState:
                 raise Problem("the settings now name another mailbox: a new pass takes over after these runs")
             self.settings = self.journal.settings = new
             self._stamp = stamp
-        return self.settings
 
     def outdated(self) -> bool:
         return self._moved or self.broken is not None or self.journal.vanished()

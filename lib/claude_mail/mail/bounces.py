@@ -1,0 +1,53 @@
+"""Reading a server's report that a mail was not delivered. Nothing here proves that the report is true."""
+
+import re
+from typing import NamedTuple
+
+from claude_mail.mail.headers import Head
+from claude_mail.text import one_line
+
+BYTES = 200_000  # of a report's start, which hold its cause and the header of the mail that failed
+_DAEMON = r"(?i)\b(?:mailer-daemon|postmaster)\b"
+_FAILED = r"(?i)fail|undeliver|returned|not be delivered"
+_DELAYED = r"(?i)delay|warning"
+_VALUE = r"[ \t]*+(.*(?:\n[ \t].*)*+)"
+_MOST_IDS = 10
+
+
+class Bounce(NamedTuple):
+    message_ids: tuple[str, ...]  # of the mails that it may be about, the likeliest first
+    why: str
+
+
+def resembles(head: Head) -> bool:
+    """Whether its body is worth a look."""
+    return _is_report(head) or _says_failed(head)
+
+
+def read(raw: bytes) -> Bounce | None:
+    """None for a delay, a receipt or a vacation reply."""
+    head = Head(raw)
+    body = raw[len(head.block) : BYTES].decode(errors="replace").replace("\r\n", "\n")
+    returned = re.search(r"(?im)^(?:Received|DKIM-Signature|Message-ID):", body)
+    report = body[: returned.start()] if returned else body  # what follows is our own text
+    actions = [action.lower() for action in re.findall(r"(?im)^Action:[ \t]*+(\w+)", report)]
+    if not ("failed" in actions if actions else _says_failed(head)):
+        return None
+    ids = re.findall(r"(?im)^(?:Original-)?Message-ID:\s*+(<[!-;=?-~]{1,900}+>)", body)[:_MOST_IDS]
+    cause = re.search(rf"(?im)^Diagnostic-Code:(?: ?[\w-]+;)?{_VALUE}", report)
+    cause = cause or re.search(r"(?<![\w.])(5\d\d[ :-].*)", report)
+    why = cause[1] if cause else "it could not be delivered"
+    return Bounce((*ids, *head.ids("in-reply-to")[:1]), one_line(why, 2000))
+
+
+def _is_report(head: Head) -> bool:
+    """RFC 3464."""
+    kind = head.parameter("content-type", "report-type").lower()
+    return head.content_type == "multipart/report" and kind.endswith("delivery-status")
+
+
+def _says_failed(head: Head) -> bool:
+    """Exim, qmail and Yahoo send plain text."""
+    subject = head.subject.partition("Re:")[0]
+    by_subject = re.search(_FAILED, subject) and not re.search(_DELAYED, subject)
+    return bool(head.get("x-failed-recipients") or (re.search(_DAEMON, head.get("from")) and by_subject))

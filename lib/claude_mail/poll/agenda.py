@@ -1,0 +1,17 @@
+"""When work is due that no mail will announce. The loop sleeps by this, and every empty pass asks it."""
+
+import math
+import time
+
+from claude_mail.journal import queue
+from claude_mail.journal.db import Journal
+
+
+def next_due(journal: Journal, after: float = -1) -> float:
+    """The first such time later than `after`, or infinity."""
+    due = queue.next_due(journal, after)
+    return math.inf if due is None else due
+
+
+def anything_due(journal: Journal) -> bool:
+    return next_due(journal) <= time.time()
