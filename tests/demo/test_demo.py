@@ -7,6 +7,7 @@ import pytest
 
 from support import stand_in
 from support.mock_api import MockApi, bash
+from support.waiting import until
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
@@ -30,9 +31,9 @@ def test_the_story_with_the_stand_in(world, tmp_path):
     (scratch := tmp_path / "a b").mkdir()
     result = demo(world, "--json", TMPDIR=str(scratch), ALLOWED_SENDERS="other@x.org", IMAP_PORT="1")
     assert (result["agent"], outline(result)) == ("stand-in", WHOLE_STORY)
-    first, forged, follow_up, held, _ = result["steps"]
+    _, forged, edit, held, _ = result["steps"]
     assert [check["lock"] for check in forged["checks"] if check["ok"] is False] == ["auth"]
-    assert first["body"] in follow_up["replies"][0]
+    assert '+print("Adiós!")' in edit["replies"][0] and "later mail" in edit["replies"][0]
     assert "Greet the user by name" in held["replies"][0]
     assert [*scratch.iterdir(), *world.home.iterdir()] == []
 
@@ -41,7 +42,7 @@ def test_without_git_the_push_is_skipped(world):
     text = demo(world, PATH="/nowhere")
     assert "a stand-in, because claude is not installed" in text
     assert "auth FAIL: ignored" in text
-    assert "3. A follow-up" in text and "they need git" in text
+    assert "they need git" in text
 
 
 def test_a_question_goes_to_the_users_claude(world):
@@ -72,10 +73,14 @@ def test_a_login_that_has_lapsed_stops_the_demo_with_a_way_out(world):
 @needs_git
 def test_the_story_with_the_real_claude(world, real_claude):
     with MockApi() as api:
-        api.script(
-            "It greets.", "You asked what it does.", bash("git push origin main"), "Waiting.", "Pushed."
-        )
-        result = demo(world, "--json", **api.settings(real_claude))
+
+        def busy(_):  # until the correction has come, which the next call then takes in
+            until(lambda: any("joined" in log.read_text() for log in world.home.glob("tmp/*/state/*.log")))
+            return bash("echo 'print(1)' >> hello.py")
+
+        (world.home / "tmp").mkdir()
+        api.script("It greets.", busy, "Edited.", bash("git push origin main"), "Waiting.", "Pushed.")
+        result = demo(world, "--json", TMPDIR=str(world.home / "tmp"), **api.settings(real_claude))
     assert (result["agent"], outline(result)) == ("claude", WHOLE_STORY)
     assert result["steps"][0]["replies"][0].startswith("It greets.")
-    assert "What does this project do?" in json.dumps(api.requests[-1])
+    assert "say it in Spanish" in json.dumps(api.requests[2])

@@ -266,8 +266,8 @@ def test_nothing_of_the_owners_go_reaches_another_senders_session(world, ran):
     assert "555 0100" not in rebuilt and code(to_owner) not in rebuilt
 
 
-def test_half_a_character_in_a_held_command_can_be_refused(world, ran):
-    assert "Refused" in text(answer(world, hold(world, "echo \ud800"), "no"))
+def test_a_command_with_half_a_character_is_denied_and_the_answer_arrives(world, ran):
+    assert "I need a go." in text(hold(world, "echo \ud800")) and not agent.runs(world)[0].calls[0].allowed
 
 
 def test_a_go_may_be_signed_with_the_senders_name(world, ran):

@@ -53,7 +53,7 @@ def run_demo(args: Namespace) -> Result:
             steps.append(step)
             say(_scene(len(steps), step))
     if not story.project.has_git and not question:
-        say("\nThe held push and its approval were skipped: they need git.")
+        say("\nThe edit, the held push and its approval were skipped: they need git.")
     data = {"agent": agent.name, "agent_detail": agent.detail, "steps": steps}
     return Result(data, advice("\nTo connect a real mailbox, run `claude-mail setup`.", args))
 
@@ -68,6 +68,8 @@ def _scene(number: int, step: "Scene") -> str:
     # The reason's first sentence: the rest is advice for the owner of a real mailbox.
     reasons = [check.detail.partition(". ")[0] for check in locks if check.lock == "auth" or not check.ok]
     lines += [paint(textwrap.fill(reason, _WIDTH), "dim") for reason in reasons]
+    if step.correction:
+        lines += ["", paint("And while the agent works:", "dim"), step.correction]
     lines += [f"\n{textwrap.indent(reply, '    ')}" for reply in step.replies]
     if step.pushes is not None:
         lines.append(f"\nPushes that reached the remote: {step.pushes}")

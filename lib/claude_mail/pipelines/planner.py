@@ -37,7 +37,8 @@ The first command's input, on any number of lines.
 Leave the input out to give it the text of the mail; if it holds a fence, make the outer one longer.
 You cannot run these commands in any other way.
 The plan runs after your message, or is held for the owner's go, and its output is added to the reply.
-So say in a line what it will do, and do not call it done. Plan only what the sender asked for."""
+So say in a line what it will do, and do not call it done. Plan only what the sender asked for.
+If a later mail comes after you have planned, nothing has run yet: end with the plan again."""
 
 
 def work(job: Job, supervisor: Supervisor) -> Outcome:

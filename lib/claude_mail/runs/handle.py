@@ -193,7 +193,9 @@ def _answer(run: Run, outcome: Outcome) -> None:
     lines, diff = run.changes.listed()
     listing = Listing() if context.request.stopped else approvals.listing(run)
     if taken := requests.steering(context.journal, context.id, taken=True):
-        run.note(f"This answer takes in the {count(len(taken), 'later mail')} that you sent during the run.")
+        run.note(
+            f"This answer also takes in {count(len(taken), 'later mail')} of yours, sent during the run."
+        )
     price = "" if context.request.cost is None else f"${context.request.cost:.2f}"
     footer = (
         duration(context.request.seconds) if context.request.seconds else "",
