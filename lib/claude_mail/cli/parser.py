@@ -26,6 +26,7 @@ GROUPS = {
         "check": ("running", "show unseen mail and each lock's verdict; change nothing"),
         "status": ("reports", "what is running, held and unsent"),
         "log": ("reports", "each mail's fate, and why"),
+        "report": ("report_page", "what happened while you were away, as one HTML page"),
         "retry": ("reports", "gate ignored mail again, or resend refused answers"),
         "approve": ("approvals", "show a list of held actions, and answer go"),
         "refuse": ("approvals", "show such a list, and answer no"),

@@ -132,3 +132,16 @@ UPDATE events SET request = (
     SELECT max(id) FROM requests r WHERE r.uid = events.uid AND r.sender = events.sender AND received <= time
 ) WHERE uid IS NOT NULL AND kind NOT IN ('ignored', 'deferred', 'left');
 CREATE INDEX events_by_request ON events (request);
+
+CREATE TABLE schedules (                    -- where each entry of schedules.toml stands
+    name TEXT PRIMARY KEY, digest TEXT NOT NULL,    -- of the entry; empty while it is bad
+    cron TEXT NOT NULL, timezone TEXT NOT NULL,     -- as they last were good
+    since REAL NOT NULL, due REAL NOT NULL, -- all times up to the one are accounted for; the other is next
+    missed INTEGER NOT NULL,                -- times that no mail has told of yet
+    failures INTEGER NOT NULL,              -- in a row
+    ran REAL, result TEXT NOT NULL, cost REAL       -- of its latest run
+) WITHOUT ROWID;
+CREATE TABLE follow_ups (                   -- until each becomes a request
+    id INTEGER PRIMARY KEY AUTOINCREMENT, thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+    due REAL NOT NULL, prompt TEXT NOT NULL, UNIQUE (thread, prompt)
+);
