@@ -258,7 +258,10 @@ def test_each_identity_has_its_own_workspace(machine, world):
     assert stored["WORKSPACE"] == str(world.home / "claude-mail-workspace-work")
 
 
-THEIRS = {"docs": {"command": "docs-server", "env": {"TOKEN": "t"}}, "db": {"url": "http://127.0.0.1/db"}}
+THEIRS = {
+    "docs": {"command": "docs-server", "env": {"TOKEN": "${DOCS_KEY}"}},
+    "db": {"url": "http://127.0.0.1/db"},
+}
 
 
 def an_engineers_home(world):
@@ -286,6 +289,7 @@ def test_it_offers_what_it_finds_and_asks_once(machine, world):
     assert json.loads(copies.read_text()) == {"mcpServers": {"docs": THEIRS["docs"]}}
     assert copies.stat().st_mode & 0o777 == 0o600
     assert "answers at once" in screen.rpartition("now runs")[2]
+    assert "need DOCS_KEY" in screen
     assert "as it was" in converse(wizard(machine, ["--no-welcome"]))
 
 

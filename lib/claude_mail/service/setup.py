@@ -90,6 +90,15 @@ class Setup:
             self._choose_checkout()
         self._offer_registries(wishes.registries)
         servers = self._offer_mcp_servers(wishes.copy_mcp)
+        if unset := set(re.findall(r"\$\{(\w+)\}", str(servers))) - {
+            "HOME",
+            "PATH",
+            *self._settings().agent_env,
+        }:
+            names = ", ".join(sorted(unset))
+            self._dialogue.say(
+                f"Those servers need {names}: set each in the settings, and list it in AGENT_ENV."
+            )
         if wishes.keychain:
             self._move_password_to_keychain()
         if not self._values.get("AGENT_PATH"):
