@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 
+from claude_mail.poll import lingering
 from support import post_office, stand_in
 from support.waiting import until
 
@@ -30,6 +31,7 @@ def from_setup_to_a_full_disk():
         }
         assert [findings[check] for check in ("smtp", "latest mail", "scheduler")] == ["ok"] * 3
         until(lambda: not office.run("uninstall").returncode)  # once the last run has been wound up
+        assert not lingering.until(office.settings())
         assert not subprocess.check_output(["crontab", "-l"])
         for room in (0, 40_000, 120_000, 200_000):
             a_full_disk_loses_nothing(office, room)

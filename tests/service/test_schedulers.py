@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from claude_mail.config import envfile
 from claude_mail.demo.world import World
 from claude_mail.journal import lock
+from claude_mail.poll import lingering
 from support import schedulers, stand_in
 from support.waiting import until
 
@@ -249,6 +251,21 @@ def test_a_run_in_flight_is_never_ended(machine, world, tmp_path):
     assert len(machine.loaded) == 1
     (tmp_path / "go").touch()
     assert (poll.wait(30), len(world.sent)) == (0, 1)
+
+
+@pytest.mark.parametrize(("scheduler", "command"), [("systemd", "install"), ("cron", "uninstall")])
+def test_a_lingering_pass_is_no_missed_tick_and_can_be_ended(machine, world, scheduler, command):
+    install(machine, scheduler)
+    world.ask("Hello")
+    tick = schedulers.start(scheduler, printed(machine, scheduler), world.home)
+    try:
+        until(lambda: world.sent and lingering.until(world.settings()))
+        assert "a pass lingers" in machine.run("doctor", "--json").stdout
+        assert machine.run(command).returncode == 0
+        assert (tick.wait(20), len(world.sent)) == (0, 1)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(tick.pid, signal.SIGKILL)
 
 
 def test_uninstall_ends_the_watcher_that_cron_started(machine, world):

@@ -55,7 +55,7 @@ smtpd_sasl_auth_enable = yes
 smtpd_sasl_type = dovecot
 smtpd_sasl_path = {office}/auth
 smtpd_helo_required = yes
-smtpd_helo_restrictions = reject_invalid_helo_hostname
+smtpd_helo_restrictions = reject_invalid_helo_hostname reject_non_fqdn_helo_hostname
 smtpd_sender_login_maps = inline:{{ {ana}={ana}, {bot}={bot} }}
 smtpd_sender_restrictions = reject_sender_login_mismatch
 smtpd_relay_restrictions = reject_unauth_destination
@@ -117,7 +117,7 @@ service stats {{
 }}
 """,
     "mailrc": """\
-set v15-compat from={ana} hostname=laptop.home.example tls-verify=ignore sendwait quote hold indentprefix="> "
+set v15-compat from={ana} hostname=laptop.home.example tls-verify=ignore sendwait quote hold
 set mta=smtps://ana%40home.example:{password}@127.0.0.1:465 smtp-auth=plain
 shortcut mine imaps://ana%40home.example:{password}@127.0.0.1
 """,

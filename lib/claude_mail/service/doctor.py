@@ -20,6 +20,7 @@ from claude_mail.journal import lock, outgoing
 from claude_mail.journal.db import Journal
 from claude_mail.logs import log
 from claude_mail.mail.imap import Imap
+from claude_mail.poll import lingering
 from claude_mail.service import cron, install, keys, latest, launchd, trials
 from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
 from claude_mail.service.scheduler import name_of
@@ -213,6 +214,9 @@ def _scheduler(settings: Settings) -> Iterator[Finding]:
         look = cron.START_DAEMON
     if not scheduler.active(name):
         yield Finding("scheduler", FAIL, f"{scheduler.NAME} has the job {name}, but it is switched off", look)
+    elif (leaves := lingering.until(settings) or 0) > now:  # launchd and systemd start no tick meanwhile
+        detail = f"{scheduler.NAME} runs {name}; a pass lingers for {duration(leaves - now)} more"
+        yield Finding("scheduler", OK, detail)
     elif tick < installed and late:
         detail = f"{scheduler.NAME} has not started {name} in the {duration(now - installed)} since `install`"
         yield Finding("scheduler", FAIL, detail, look)

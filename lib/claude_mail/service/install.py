@@ -15,6 +15,7 @@ from claude_mail.config.settings import ALL_NAMES, Settings
 from claude_mail.errors import Problem, SettingsError
 from claude_mail.journal import lock
 from claude_mail.journal.db import Journal
+from claude_mail.poll import lingering
 from claude_mail.reports import status
 from claude_mail.service import cron, envwriter, launchd, systemd
 from claude_mail.service.scheduler import Scheduler, Service, describe, name_of, shell_path
@@ -97,17 +98,21 @@ def uninstall(identity: Identity) -> list[str]:
         _end_crons_watcher(settings)
     for scheduler in found:
         scheduler.remove(name_of(identity))
+    if found and settings:
+        lingering.end(settings)  # one that was sending its answer a moment ago
     return [scheduler.NAME for scheduler in found]
 
 
 def _require_idle(settings: Settings) -> None:
+    """A pass that only lingers is ended, since no scheduler but launchd would end it."""
     if lock.running(settings):
         with Journal(settings, create=False) as journal:
-            if status.overview(journal).running:
-                raise Problem(
-                    "a run is in flight, and changing the job would end it: try again when "
-                    '`claude-mail status` shows none, or reply "stop" in its thread'
-                )
+            busy = bool(status.overview(journal).running)
+        if busy or not lingering.end(settings):
+            raise Problem(
+                "a run is in flight, and changing the job would end it: try again when "
+                '`claude-mail status` shows none, or reply "stop" in its thread'
+            )
 
 
 def _end_crons_watcher(settings: Settings) -> None:
