@@ -46,6 +46,29 @@ def test_data_comes_back_and_is_never_shown(data, script, lines):
     assert {path: file for path, file in data.tree().items() if "node_modules" not in path} == before
 
 
+@pytest.mark.parametrize("trick", ["touch Cargo.toml; echo >>.gitignore", "chmod 0 target notes .git/refs"])
+def test_a_run_cannot_put_what_it_deleted_out_of_sight(data, monkeypatch, trick):
+    real = os.access
+    monkeypatch.setattr(
+        os, "access", lambda path, *how, **more: real(path, *how, **more) and os.lstat(path).st_mode & 0o700
+    )
+    data.sh("mv data target; echo target >>.gitignore; mkdir notes; touch notes/a; git init -q")
+    before = data.tree()
+    assert data.store.undo(data.run(f"rm -r target/a notes/a; {trick}")).left_alone == {}
+    assert data.tree() == before
+
+
+def test_the_copies_of_a_dropped_checkpoint_do_not_pile_up(data, monkeypatch):
+    monkeypatch.setattr(store, "_SWEEP_BYTES", BIG - 1)
+    before, ((first, midway, *_),) = data.tree(), data.run(POKE.format(1))
+    data.sh(POKE.format(2))
+    spans = [Span(first, data.store.take())]
+    data.store.drop(midway)
+    assert [file.stat().st_size for file in data.store.folder.glob("copies/*")].count(BIG) == 2
+    data.store.undo(spans)
+    assert data.tree() == before
+
+
 def test_runs_on_one_large_file_are_undone_in_turn(data):
     before = data.tree()
     first, second = data.run(POKE.format(500_000)), data.run(POKE.format(600_000))

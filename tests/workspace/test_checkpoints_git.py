@@ -61,9 +61,9 @@ def test_the_repository_is_as_it_was_and_redo_brings_the_run_back(work, script, 
 
 
 def test_ids_of_64_digits(work):
-    work.sh(f"FORMAT=--object-format=sha256; {START}")
+    work.sh(f"FORMAT=--object-format=sha256; {START}; echo '*.o' >.gitignore; touch a.o; git add -f a.o")
     before = work.sh(STATE)
-    spans = work.run("git commit -qam Two; git branch -qD side")
+    spans = work.run("git commit -qam Two; git branch -qD side; rm a.o")
     work.sh("git status; git gc -q")
     work.store.undo(spans)
     assert work.sh(STATE) == before
@@ -127,8 +127,25 @@ def test_the_main_repository_of_a_linked_worktree(work):
     assert work.sh(STATE) == before
 
 
+def test_a_commit_in_another_worktree_is_not_the_runs(work):
+    work.sh(f"mkdir ../main; cd ../main; {START}; git worktree add -q ../work")
+    spans = work.run("echo x >a; git commit -qam Run; git -C ../main commit -qam Mine")
+    assert lines(work, spans) == ["changed a (+1 -1)", "commit ID: Run"]
+    work.store.undo(spans)
+    assert (
+        work.sh("for r in . ../main; do git -C $r log -1 --format=%s; git -C $r status -s; done")
+        == b"One\nMine\n"
+    )
+
+
 def test_reftable_goes_back_whole_or_says_why_not(work):
-    """Its files are made by hand, as git before 2.45 cannot."""
+    """Its files are made by hand, as git before 2.45 cannot. A newer git also has the branches named."""
+    if work.sh("git init -q --ref-format=reftable ../trial && echo new || true"):
+        work.sh(f"FORMAT=--ref-format=reftable; {START}")
+        before, spans = work.sh(STATE), work.run("git branch -qD side; git switch -qc work; git stash clear")
+        assert {"switched from main to work", "deleted branch side (ID)"} <= {*lines(work, spans)}
+        work.store.undo(spans)
+        assert work.sh(f"{STATE}; rm -rf .git") == before
     work.sh("git init -q; mkdir .git/reftable; cd .git/reftable; echo 1 >1.ref; echo 1.ref >tables.list")
     script = "cd .git/reftable; rm 1.ref; echo 2 >2.ref; echo 2.ref >tables.list"
     spans = work.run(script)

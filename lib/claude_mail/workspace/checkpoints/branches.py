@@ -5,7 +5,6 @@ was pushed or built on. `HEAD`, the index and the checked-out branch go back tog
 """
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,6 +24,7 @@ from claude_mail.workspace.checkpoints.gitfolder import (
     is_damaged,
     is_ref,
     literal,
+    shared_by,
     value,
 )
 from claude_mail.workspace.checkpoints.gitlines import title
@@ -112,8 +112,8 @@ class Branches:
             self._left[folder][f"{shown(folder)}reftable/"] = "its branches have changed since"
 
     def _keep_together(self, folder: str) -> None:
-        due, shared = self._due[folder], _shared(folder)
-        branch = self._folders[folder].text("HEAD").strip().removeprefix("ref: ")
+        due, shared = self._due[folder], shared_by(folder)
+        branch = self._folders[folder].branch
         target = value(due["HEAD"].old).removeprefix("ref: ") if "HEAD" in due else branch
         stuck = target in self._steps.get(shared, ()) and target not in self._due[shared]
         if stuck or self._since & {f"{folder}HEAD", f"{folder}index", shared + branch, shared + target}:
@@ -130,7 +130,8 @@ class Branches:
         refs = [name for name in self._folders[top].refs if not name.startswith(REMOTES)]
         if top not in self._now.copies:
             return
-        if f"{top}index" in self._since or any(ref not in due or len(steps[top + ref]) > 1 for ref in refs):
+        worked_in = any(path.startswith((f"{top}index", f"{top}reftable/")) for path in self._since)
+        if worked_in or any(ref not in due or len(steps[top + ref]) > 1 for ref in refs):
             self._left[top][shown(top)] = "the repository has been pushed or worked in since"
         elif "deleted" in self._history.uncovered.values():
             self._left[top][shown(top)] = "it may be the only copy of something that undo cannot put back"
@@ -169,7 +170,7 @@ class Branches:
     def _files(self, folder: str) -> Iterator[Change]:
         due, now = self._due[folder], self._folders[folder]
         log = due.get("logs/HEAD")
-        is_whole = not any(c.old and STORED.match(name) for name, c in self._due[_shared(folder)].items())
+        is_whole = not any(c.old and STORED.match(name) for name, c in self._due[shared_by(folder)].items())
         if log and log.new and is_whole and self._text(log.new).startswith(self._text(log.old)):
             del due["logs/HEAD"]  # so the commits that are taken back can still be found there
         gone = {name for name, change in due.items() if is_ref(name) and not change.old}
@@ -187,21 +188,16 @@ class Branches:
 
     def _commits(self, folder: str, tip: str, without: set[str]) -> set[str]:
         """Those that `tip` leads to, and none of the others does."""
-        own = os.path.normpath(self._workspace / _shared(folder))
+        own = os.path.normpath(self._workspace / shared_by(folder))
         if ID.fullmatch(tip):
             asked = "".join((f"{tip}\n", *(f"^{other}\n" for other in without if ID.fullmatch(other))))
             with suppress(GitFailed):
                 rows = self._git.run(
                     *("rev-list", "--ignore-missing", "--stdin"),
                     feed=asked.encode(),
-                    GIT_DIR=self._git.folder_for(len(tip)),
+                    GIT_DIR=self._folders[folder].reader,
                     GIT_OBJECT_DIRECTORY=f"{own}/objects",
                     GIT_SHALLOW_FILE=f"{own}/shallow" if os.path.isfile(f"{own}/shallow") else "",
                 )
                 return {row[:8] for row in rows.decode().split()}
         return set()
-
-
-def _shared(folder: str) -> str:
-    """The folder that has a linked worktree's objects and branches."""
-    return re.sub(r"worktrees/[^/]+/$", "", folder)

@@ -81,7 +81,7 @@ def outline(folder: str) -> str:
     for place in islice(places, _MAX_OUTLINED):  # which grows meanwhile
         with suppress(OSError):
             facts = os.lstat(place)
-            marks.append((facts.st_ino, facts.st_mtime_ns))
+            marks.append((facts.st_ino, facts.st_mtime_ns, facts.st_mode))
             with os.scandir(place) as entries:
                 first = islice(entries, MAX_IGNORED_FILES)
                 places += [entry.path for entry in first if entry.is_dir(follow_symlinks=False)]

@@ -1,6 +1,7 @@
 """Git's plumbing, on a repository of our own. No configuration is read but ours, so nothing else runs."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable
@@ -89,9 +90,9 @@ class Git:
             raise GitFailed(f"git failed: {one_line(errors.decode(errors='replace'), 300)}")
         return output
 
-    def folder_for(self, digits: int) -> str:
-        """A GIT_DIR of ours in which to read a repository whose ids have that many digits."""
-        if digits < 64:
+    def folder_for(self, config: bytes) -> str:
+        """A GIT_DIR of ours in which to read a repository with that configuration: its ids may be longer."""
+        if not re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", config):
             return str(self.folder)
         folder = str(self.folder / "sha256")
         self.run("init", "--quiet", "--bare", "--template=", "--object-format=sha256", GIT_DIR=folder)

@@ -5,12 +5,15 @@ ref counts as a file of its own wherever it is stored, and an index is named for
 """
 
 import hashlib
+import os
 import re
 import stat
 import zlib
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from claude_mail.workspace.checkpoints.copies import LITERAL, Copies
 from claude_mail.workspace.checkpoints.git import Git, GitFailed
@@ -32,6 +35,11 @@ Names = dict[str, Change]  # by their names in one repository's folder
 def holder(path: str, gits: Container[str]) -> str:
     """The repository's own folder that this is or lies in, if any."""
     return next((folder for folder in (path, *parents(path)) if folder in gits), "")
+
+
+def shared_by(folder: str) -> str:
+    """The folder that has a linked worktree's objects and branches."""
+    return re.sub(r"worktrees/[^/]+/$", "", folder)
 
 
 def by_repository(changes: Iterable[Change], gits: Container[str]) -> dict[str, Names]:
@@ -90,6 +98,32 @@ class GitFolder:
                 found.update((name, self.text(name).strip()) for name in names if is_ref(name))
         return found
 
+    def refs_in_tables(self) -> dict[str, Entry]:
+        """Of a repository that uses reftable. Nothing if our git is older than 2.45, and so cannot."""
+        with TemporaryDirectory(dir=self._git.folder) as scratch, suppress(GitFailed):
+            hashed = "sha1" if self.reader == str(self._git.folder) else "sha256"
+            formats = ("--ref-format=reftable", f"--object-format={hashed}")
+            self._git.run("init", "--quiet", "--bare", "--template=", *formats, GIT_DIR=scratch)
+            for name in filter(
+                None, self._copies.listing(self._snapshot.copies.get(f"{self.folder}reftable/"))
+            ):
+                Path(scratch, "reftable", name).write_bytes(self._content(f"reftable/{name}"))
+            form = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)"
+            rows = self._git.run("for-each-ref", "--include-root-refs", form, GIT_DIR=scratch)
+            refs = (row.partition(" ") for row in os.fsdecode(rows).splitlines())
+            return {name: literal(ref) for name, _, ref in refs if is_ref(name)}
+        return {}
+
+    @cached_property
+    def reader(self) -> str:
+        """A GIT_DIR in which git can read its objects and its index."""
+        common = GitFolder(self._git, self._copies, self._snapshot, shared_by(self.folder))
+        return self._git.folder_for(common._content("config"))
+
+    @property
+    def branch(self) -> str:
+        return self.text("HEAD").strip().removeprefix("ref: ")
+
     def packed_without(self, names: Container[str]) -> str:
         """And without whatever git could not read."""
         return "".join(ref[0] for ref in _PACKED_REF.finditer(self.text(PACKED)) if ref[2] not in names)
@@ -108,8 +142,7 @@ class GitFolder:
         file = self._git.folder / "index-staged"
         file.write_bytes(self._copies.content(blob))
         with suppress(GitFailed):  # a split or damaged one goes by its bytes
-            ours = self._git.folder_for(64 if "sha256" in self.text("config") else 40)
-            rows = self._git.run("ls-files", "--stage", "-z", GIT_INDEX_FILE=str(file), GIT_DIR=ours)
+            rows = self._git.run("ls-files", "--stage", "-z", GIT_INDEX_FILE=str(file), GIT_DIR=self.reader)
             place, blob = self._copies.places[blob], f"staged {hashlib.sha1(rows).hexdigest()}"
             self._copies.places[blob] = place
         return blob

@@ -28,8 +28,11 @@ def changed(history: History, moved: set[str]) -> list[str]:
     """Apart from the repositories that were merely `moved`."""
     whole = [Change(path, steps[0].old, steps[-1].new) for path, steps in history.git_steps.items()]
     made = {name for _, name, _ in history.commits}
-    repositories = (item for item in by_repository(whole, history.gits).items() if item[0] not in moved)
-    return [line for item in repositories for line in _changed(*item, made)]
+    lines: list[str] = []
+    for folder, names in by_repository(whole, history.gits).items():
+        in_tables = history.changes_in_tables(folder) if TABLES in names else {}
+        lines += _changed(folder, names | in_tables, made) if folder not in moved else ()
+    return lines
 
 
 def _changed(folder: str, names: Names, made: set[str]) -> Iterator[str]:
@@ -52,9 +55,9 @@ def _changed(folder: str, names: Names, made: set[str]) -> Iterator[str]:
             yield f"{change.verb} {title(folder, name)} ({was or now})"
     if STASH in names or STASH_LOG in names:
         yield f"changed {title(folder, STASH)}"
-    if TABLES in names:
+    if TABLES in names and not any(map(is_ref, names)):
         yield f"changed {shown(folder)}reftable/ (branches, commits or the stash)"
-    elif "index" in names and not any(map(is_ref, names)):
+    elif "index" in names and "logs/HEAD" not in names and not any(map(is_ref, names)):
         yield f"changed {shown(folder)}index (what is staged)"
     if lost := _stored_files(names):
         yield f"changed {shown(folder)}objects/ ({count(lost, 'file')} of history deleted or repacked)"

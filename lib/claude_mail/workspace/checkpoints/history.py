@@ -9,7 +9,7 @@ from claude_mail.text import visible
 from claude_mail.workspace.checkpoints.compare import compare
 from claude_mail.workspace.checkpoints.copies import NOT_KEPT, Copies, blob_of
 from claude_mail.workspace.checkpoints.git import Git
-from claude_mail.workspace.checkpoints.gitfolder import holder
+from claude_mail.workspace.checkpoints.gitfolder import GitFolder, holder, shared_by
 from claude_mail.workspace.checkpoints.repositories import Marks, Repository, enclosing
 from claude_mail.workspace.checkpoints.snapshot import BULKY, UNWATCHED, Change, Entry, Snapshot, parents
 
@@ -48,7 +48,8 @@ class History:
         self._since: dict[int, dict[str, Change]] = {}
         for number, (before, after, ended) in enumerate(spans):
             differences = compare(git, copies, before, after)
-            own = [change for change in differences.values() if not self._is_later(change, ended)]
+            foreign = self._in_other_worktrees(before, after, differences)
+            own = [c for c in differences.values() if c.path not in foreign and not self._is_later(c, ended)]
             self._add_files(before, after, own, number)
             self._add_left_out(before, after, differences)
             self._add_repositories(git, workspace, before, after)
@@ -86,6 +87,13 @@ class History:
             path in known and known[path][0].new == new for path, new in present.items()
         )
 
+    def changes_in_tables(self, folder: str) -> dict[str, Change]:
+        """The refs that differ between the first checkpoint and the last, where reftable holds them."""
+        ends = (self._befores[0], self.afters[-1])
+        old, new = (GitFolder(self._git, self.copies, side, folder).refs_in_tables() for side in ends)
+        names = {name for name, _ in old.items() ^ new.items()}
+        return {name: Change(folder + name, old.get(name), new.get(name)) for name in names}
+
     def moves(self, folders: Iterable[str]) -> dict[str, str]:
         """Those that went whole, each with the one that came with the same content."""
         known = self.steps | self.git_steps
@@ -110,6 +118,20 @@ class History:
                 if not path.endswith("/") and not holder(path, self.gits)
             }
         )
+
+    def _in_other_worktrees(self, before: Snapshot, after: Snapshot, found: dict[str, Change]) -> set[str]:
+        """What work in the repository's other worktrees changed. No run can write their index."""
+        outside = [GitFolder(self._git, self.copies, after, f) for f in before.gits if f.startswith("../")]
+        pointer = f"{enclosing(self._workspace)}/.git"
+        others = [each for each in outside if each.text("gitdir").strip() != pointer]
+        foreign: set[str] = set()
+        for other in others if others != outside else ():
+            if (index := found.get(f"{other.folder}index")) and index.new:
+                shared = shared_by(other.folder)
+                foreign.update(other.folder + name for name in ("HEAD", "index", "logs/HEAD"))
+                if (move := found.get(shared + other.branch)) and move.new:
+                    foreign.update((move.path, f"{shared}logs/{other.branch}"))
+        return foreign
 
     def _is_later(self, change: Change, ended: float) -> bool:
         if not (ended and change.new and change.new.blob):

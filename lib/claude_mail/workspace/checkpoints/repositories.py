@@ -123,7 +123,9 @@ class Repository:
         command = ("log", "--reverse", "--ignore-missing", "-z", "--format=%H %s", f"--max-age={int(since)}")
         if objects := os.path.dirname(self._file("objects/info", shared=True)):
             with suppress(GitFailed):
-                rows = self._git.run(*command, until, *known, "--", GIT_OBJECT_DIRECTORY=objects)
+                rows = self._git.run(
+                    *command, until, *known, "--", GIT_OBJECT_DIRECTORY=objects, GIT_DIR=self._reader
+                )
                 return [(row[:8], row.partition(" ")[2]) for row in split(rows)]
         return []
 
@@ -132,11 +134,16 @@ class Repository:
         if not _stamp_of(self._file("index")):
             return []
         try:  # configuration and hooks come from the common folder, which is ours
-            ours = str(self._git.folder)
-            names = self._git.run("ls-files", "-z", tree=self._root, GIT_DIR=self._own, GIT_COMMON_DIR=ours)
+            names = self._git.run(
+                "ls-files", "-z", tree=self._root, GIT_DIR=self._own, GIT_COMMON_DIR=self._reader
+            )
         except GitFailed:  # a damaged repository is still a folder of files
             return []
         return names.split(b"\0")[:-1]
+
+    @property
+    def _reader(self) -> str:
+        return self._git.folder_for(_read(self._file("config", shared=True)))
 
     def _inside(self, path: str) -> str:
         return self._above + path[len(self._folder) :]

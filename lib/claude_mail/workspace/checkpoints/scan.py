@@ -222,6 +222,7 @@ class Scan:
         ignored = self._ignored_among(new)
         built = {path for path in ignored if self._is_built(path)}
         built.update(path for path in new if path.endswith("/") and self._is_generated(path))
+        built -= self._last.copied.keys()  # or a run could have them judged again, and then delete them
         crowds = Counter(os.path.dirname(path) for path in ignored - built)
         for path, facts in new.items():
             folder, name = os.path.split(path)

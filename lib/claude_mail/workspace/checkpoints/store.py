@@ -7,6 +7,7 @@ last one's index, so a kill at any point leaves nothing to repair.
 import fcntl
 import os
 import shutil
+import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing as closed
@@ -36,6 +37,7 @@ KEEP_BYTES = 20_000_000_000  # for each workspace
 KEEP_COUNT = 2000
 _SPARED_SECONDS = 86400  # whatever the size: a run may still need the checkpoint that it started from
 _PRUNE_EVERY = 3600
+_SWEEP_BYTES = 100_000_000  # such as a database that each call rewrites: its copies must not pile up
 
 
 class Store:
@@ -48,6 +50,8 @@ class Store:
     def take(self, like: str = "", closing: bool = False) -> str:
         """Returns `like` if all is as it was at that checkpoint."""
         with self._open() as git:
+            if closing:
+                self._reopen()
             name, taken = self._take(git, like, closing)
             with suppress(NoCheckpoint):  # another may have been taken since, only to look
                 if like and name != like and like != _names(self.folder)[-2:][0]:
@@ -56,9 +60,20 @@ class Store:
 
     def drop(self, name: str) -> None:
         """A checkpoint that nothing needs any more. The newest stays, for the next to carry on from."""
-        with self._open():
-            if name not in _names(self.folder)[-1:]:
-                (self.folder / f"{name}.json").unlink(missing_ok=True)
+        with self._open() as git:
+            if name != (newest := "".join(_names(self.folder)[-1:])):
+                dropped, kept = ({*_load(self.folder, each).copies.values()} for each in (name, newest))
+                (self.folder / f"{name}.json").unlink()
+                places = {
+                    row[2]: row[0][1]
+                    for listed in dropped - kept
+                    for row in self._copies.listing(listed).values()
+                }
+                for listed in kept - dropped:
+                    for _, _, place in self._copies.listing(listed).values():
+                        places.pop(place, None)
+                if sum(places.values()) > _SWEEP_BYTES:
+                    _sweep(git)
 
     def changes(self, spans: Spans, apart: bool = False) -> Changes:
         """A span that is still open counts until now. `apart` asks for what changed between them too."""
@@ -187,6 +202,20 @@ class Store:
             )
         location.note_read_only(self.folder, self._workspace, taken.unkept[: coverage.MAX_READ_ONLY])
         return name, taken
+
+    def _reopen(self) -> None:
+        """A folder that the run has shut to its own user would hide what the run deleted in it."""
+        with suppress(IndexError, NoCheckpoint):
+            last = _load(self.folder, _names(self.folder)[-1])
+            for folder in sorted({"", *last.folders, *last.copies}):
+                path = os.path.normpath(f"{self._workspace}/{folder}")
+                if (
+                    not os.access(path, os.R_OK | os.X_OK)
+                    and os.path.isdir(path)
+                    and os.path.realpath(path) == path
+                ):
+                    with suppress(OSError):
+                        os.chmod(path, os.stat(path).st_mode | stat.S_IRUSR | stat.S_IXUSR)
 
     def _is_same(self, git: Git, old: Snapshot, new: Snapshot) -> bool:
         was, now = ((s.tree, s.left_out, {*s.ignored}, {*s.copied}, s.version) for s in (old, new))
