@@ -130,7 +130,8 @@ def test_what_a_thread_made(data):
     data.sh("echo mine | tee -a edited mixed/mine")
     made = ["new", "tmp", "tmp/a", "mixed/a", "data/new", "clone"]
     others = ["edited", "mixed", "moved", "moved/thesis", ".gitignore", "data", "missing", ".", "../work2"]
-    assert [name for name in made + others if data.store.made(spans, data / name)] == made
+    is_made = data.store.made(spans)
+    assert [name for name in made + others if is_made(data / name)] == made
 
 
 def test_pruning_keeps_the_copies_that_are_still_needed(data, monkeypatch):

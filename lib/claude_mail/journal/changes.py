@@ -84,10 +84,10 @@ def changing(journal: Journal, thread: int | None = None, since: float = 0) -> l
     return [request for (request,) in journal.rows(sql, f"{int(since * 1e9):020}", thread)]
 
 
-def unfinished_of_others(journal: Journal, owner: str) -> list[Span]:
+def running_for_others(journal: Journal, owner: str) -> list[Span]:
     sql = (
         f"SELECT spans FROM requests JOIN threads t ON t.id = thread WHERE {_CHANGING}"
-        " AND state IN ('waiting', 'running') AND t.sender != ?"
+        " AND state = 'running' AND t.sender != ?"
     )
     return [span for (stored,) in journal.rows(sql, owner) for span in _parse(stored)]
 

@@ -6,7 +6,7 @@ What changes between two spans is not the run's. Where nothing does, the earlier
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Listed = tuple[tuple[str, ...], bytes]  # a line for each change, and the diff
 
 _PATIENCE = 2  # seconds for which the pass waits to hear what a run has changed so far
+_ONE_COMMAND = 1  # seconds within which the paths of one deletion are asked about
 _JUST_NOW = 0.05  # seconds: a checkpoint this new need not be taken again
 
 
@@ -41,6 +42,7 @@ class Tracker:
         self._midway = ""  # the checkpoint at which the open span was taken up again
         self._closed_at = 0.0
         self._so_far: tuple[str, ...] = ()
+        self._made: tuple[float, Callable[[str], bool]] | None = None
         self._unseen = Unseen(context)
         self._guard = threading.Lock()
 
@@ -73,6 +75,7 @@ class Tracker:
 
     def before_change(self) -> str:
         with self._guard:
+            self._made = None
             if not self.lock_workspace():
                 return "the run is being stopped"
             if not self._no_checkpoint and not self.changing:
@@ -99,8 +102,12 @@ class Tracker:
         return list(filter(os.path.lexists, paths))
 
     def made_here(self, path: str) -> bool:
-        spans = _of_thread(self._context)
-        return bool(spans) and self.store.made(self.store.kept(spans), path)
+        if not self._made or time.monotonic() - self._made[0] > _ONE_COMMAND:
+            if not (spans := _of_thread(self._context)):
+                return False
+            made = self.store.made(spans)
+            self._made = time.monotonic(), made
+        return self._made[1](path)
 
     def written_by_other(self, path: str) -> bool:
         return self._unseen.has(path)

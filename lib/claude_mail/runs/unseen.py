@@ -47,7 +47,7 @@ class Unseen:
                         journal.remember(fact, value, _KEEP_SECONDS)
 
     def has(self, path: str) -> bool:
-        at_work = changes.unfinished_of_others(self._journal, self._owner)
+        at_work = changes.running_for_others(self._journal, self._owner)
         if not (at_work or self._journal.fact(_ANY)):
             return False
         try:

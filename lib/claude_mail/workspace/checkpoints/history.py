@@ -61,31 +61,20 @@ class History:
             self._since[span] = compare(self._git, self.copies, self.afters[span], now)
         return self._since[span]
 
-    def made(self, top: str, now: Snapshot) -> bool:
-        """Whether the spans made that file, or that folder and all in it, out of nothing that was there."""
-        known = self.steps | self.git_steps
-        first = known.get(top, [None])[0]
-        if not first or self.lost_sight:
-            return False
-
-        def within(path: str) -> bool:
-            return path == top or (top.endswith("/") and path.startswith(top))
-
+    def made(self, now: Snapshot) -> set[str]:
+        """The files that the spans made out of nothing that was there, and folders of only those."""
+        known = {} if self.lost_sight else self.steps | self.git_steps
         olds = {step.old.blob for steps in known.values() for step in steps if step.old} - {"", blob_of(b"")}
-        own = [steps for path, steps in known.items() if within(path)]
-        if any(
-            len(steps) > 1 or steps[0].old or not steps[0].new or steps[0].new.blob in olds for steps in own
-        ):
-            return False
-        # Anything else that has come there or changed since is somebody's, and so is what cannot be seen.
         whole = compare(self._git, self.copies, self._befores[0], now)
-        present = {
-            path: change.new for path, change in whole.items() if within(path) and change.new != _PLACEHOLDER
+        made = {
+            path
+            for path, (step, *later) in known.items()
+            if step.new and not (later or step.old or step.new.blob in olds) and whole.get(path) == step
         }
-        unseen = any(within(path) and verdict for path, verdict in now.left_out.items())
-        return not unseen and all(
-            path in known and known[path][0].new == new for path, new in present.items()
-        )
+        # Anything else that has come or changed is somebody's, and so is what cannot be seen.
+        others = [path for path, change in whole.items() if change.new not in (None, _PLACEHOLDER)]
+        others += [path for path, verdict in now.left_out.items() if verdict]
+        return made.difference(folder for path in others if path not in made for folder in parents(path))
 
     def changes_in_tables(self, folder: str) -> dict[str, Change]:
         """The refs that differ between the first checkpoint and the last, where reftable holds them."""

@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing as closed
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -97,14 +97,14 @@ class Store:
             now = self._take(git, "".join(_names(self.folder)[-1:]), closing=True)[1]
         return unwatched_lines(self._workspace, now, moment)
 
-    def made(self, spans: Spans, path: str | Path) -> bool:
-        """Whether all that is there came about in those spans, and holds nothing that was there before."""
-        if not (spans and (name := self._inside(path))):
-            return False
-        with suppress(NoCheckpoint), self._open() as git:
-            now = self._take(git, spans[-1].after, closing=True)[1]
-            return self._history(git, spans, now).made(name, now)
-        return False
+    def made(self, spans: Spans) -> Callable[[str | Path], bool]:
+        """Tells whether all that is at a path now came about in those spans."""
+        made: set[str] = set()
+        if spans := self.kept(spans):
+            with suppress(NoCheckpoint), self._open() as git:
+                now = self._take(git, spans[-1].after, closing=True)[1]
+                made = self._history(git, spans, now).made(now)
+        return lambda path: self._inside(path) in made
 
     def undo(self, spans: Spans, redo: bool = False) -> Undone:
         """Changes nothing unless it can first take a checkpoint."""
