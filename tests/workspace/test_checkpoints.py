@@ -191,6 +191,15 @@ def test_nothing_is_read_through_a_link(work):
     assert b"OUTSIDE" not in stored(work)
 
 
+def test_a_repository_outside_is_not_followed_through_a_later_link(work):
+    work.write("../secret/keys/HEAD", "OUTSIDE")
+    work.run(
+        "mkdir -p ../cache/keys; echo $PWD/.git >../cache/keys/gitdir; echo 'gitdir: ../cache/keys' >.git"
+    )
+    work.run("rm -r ../cache; ln -s secret ../cache")
+    assert not any(b"OUTSIDE" in file.read_bytes() for file in work.store.folder.glob("copies/*"))
+
+
 @pytest.mark.usefixtures("work")
 def test_our_settings_and_state_are_in_no_checkpoint(tmp_path):
     work = Workspace(tmp_path, env_file="work/tool/.env", state="work/var/state")

@@ -92,7 +92,7 @@ def numbered(settings: Settings, journal: Journal, number: int | None, redo: boo
     raise Problem(f"request {number} is not {'undone' if redo else 'a finished run that changed files'}")
 
 
-def put_back(target: Context, lock: Callable[[Path], object] = bool, redo: bool = False) -> "Undone":
+def put_back(target: Context, lock: Callable[[Path], object], redo: bool = False) -> "Undone":
     """`lock` waits for a folder's lock, and gives up that of the folder before."""
     journal, word = target.journal, "redo" if redo else "undo"
     spans = spans_of(target)

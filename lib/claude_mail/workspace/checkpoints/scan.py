@@ -133,7 +133,8 @@ class Scan:
         roots = {
             f"{folder}.git/" for folder in self._repositories if not self._last.is_private(f"{folder}.git")
         }
-        roots.update(root for root in self._last.gits if root.startswith("../"))
+        known = {root: os.path.normpath(self._base + root) for root in self._last.gits if root[:3] == "../"}
+        roots.update(root for root, place in known.items() if os.path.realpath(place) == place)
         if shared := self._repositories[""].shared_folder:
             outside = f"{os.path.relpath(shared, self._workspace)}/"
             roots.update([outside] if outside.startswith("../") else [])
