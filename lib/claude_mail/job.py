@@ -79,6 +79,7 @@ class Outcome(NamedTuple):
     resets_at: float = 0.0
     resume_command: str = ""  # continues the session at the desk
     news: str = ""  # for the session's next turn: what happened after this one
+    silent: bool = False  # a pipeline had no output, and `text` only says so
 
 
 class Correction(NamedTuple):

@@ -47,9 +47,8 @@ def execute(
     if begun:
         note = "The pipeline went on after a break. No stage that had finished was run again."
         outcome = outcome._replace(notes=(*outcome.notes, note))
-    return outcome._replace(
-        text=_shown(outcome.text, runner.verbatim) or f"`{checked.line}` ran, with no output."
-    )
+    shown = _shown(outcome.text, runner.verbatim)
+    return outcome._replace(text=shown or f"`{checked.line}` ran, with no output.", silent=not shown)
 
 
 def prepare(calls: Sequence[Call], job: Job) -> Plan:
