@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from email import message_from_bytes, policy
 from functools import partial
@@ -38,12 +39,16 @@ def poll(world: World, command: str = INSTALLED) -> Cost:
     return run([command, "poll"], world.environ())
 
 
-def answering(world: World, argv: list[str], env: dict[str, str]) -> Cost:
-    before = len(world.sent)
-    world.ask(f"Please look at build {before}.\n\nThanks")
+def answering(world: World, argv: list[str], env: dict[str, str], mails: int = 1) -> Cost:
+    """From the program's start until SMTP has accepted the last answer."""
+    before, accepted = len(world.sent), []
+    world.smtp.refuse_content = lambda _: accepted.append(time.perf_counter())
+    for number in range(before, before + mails):
+        world.ask(f"Please look at build {number}.\n\nThanks")
+    began = time.perf_counter()
     cost = run(argv, env)
-    assert len(world.sent) == before + 1
-    return cost
+    assert len(world.sent) == before + mails
+    return cost._replace(ms=(accepted[-1] - began) * 1000)
 
 
 def empty(delay: float = 0) -> Iterator[Row]:
@@ -78,9 +83,9 @@ def floor(delay: float = 0) -> Iterator[Row]:
         "+ ssl, imaplib": "import ssl, imaplib",
         "+ imapclient": "import claude_mail.mail.imapclient_lean",
         "+ dotenv, sqlite3": "import dotenv, sqlite3, json",
-        "+ the empty pass's own modules": "import claude_mail.poll.look, claude_mail.mail.imap",
-        "+ all that one mail needs": "import claude_mail.poll.shift, claude_mail.poll.serve as s;"
-        "import smtplib, dnslib, claude_mail.gate.signatures as g; g.library(); s.dispatch.warm_up()",
+        "+ the empty pass's own modules": "import claude_mail.poll.start, claude_mail.poll.inbox",
+        "+ all that one mail needs": "import claude_mail.poll.loop, claude_mail.gate.proving;"
+        "import claude_mail.agents.claude",
         "+ markdown-it": "import markdown_it",
     }
     start, end = "import gc, os; gc.disable()", "os._exit(0)"
@@ -106,12 +111,13 @@ def full_mailbox(delay: float = 0) -> Iterator[Row]:
 
 def one_mail(delay: float = 0) -> Iterator[Row]:
     for kind, answer in {"plain": "All done.", "Markdown": "All **done**: see `make test`."}.items():
-        with mailbox(delay) as world:
+        with mailbox(delay) as world, mailbox(delay) as peers:  # we would take up what the peer has read
             set_agent(world, answer=answer)
+            set_agent(peers, answer=answer)
             contenders = {
                 "installed": partial(answering, world, [INSTALLED, "poll"], world.environ()),
                 "run.sh": partial(answering, world, [str(ROOT / "run.sh")], world.environ()),
-                "node": partial(answering, world, node_pass(), peer_environ(world)),
+                "node": partial(answering, peers, node_pass(), peer_environ(peers)),
             }
             costs = side_by_side(contenders, ROUNDS)
         node = costs.pop("node")
@@ -125,17 +131,14 @@ def one_mail(delay: float = 0) -> Iterator[Row]:
 def burst(delay: float = 0) -> Iterator[Row]:
     for slots in (4, 20):
         with mailbox(delay, MAX_PARALLEL=slots) as world:
-            answering(world, [INSTALLED, "poll"], world.environ())
             set_agent(world, seconds=1)
-            for number in range(20):
-                world.ask(f"Task {number}")
-            took, ideal = poll(world).ms / 1000, 20 / slots
-            assert len(world.sent) == 21
+            answer = partial(answering, world, [INSTALLED, "poll"], world.environ())
+            one, many = side_by_side({"one": answer, "many": partial(answer, 20)}, 3).values()
         yield Row(
             f"20 mails, 1 s agent, {slots} slots",
-            f"{took:.2f} s",
-            f"Ideal: {ideal:.0f} s",
-            f"{took / ideal:.2f}x",
+            f"{many.ms / 1000:.2f} s",
+            f"One mail: {one.ms / 1000:.2f} s",
+            f"{many.ms / one.ms:.2f}x",
         )
 
 

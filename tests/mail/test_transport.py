@@ -2,17 +2,19 @@
 
 import os
 import re
+import ssl
 import threading
 import time
 
 import pytest
+import trustme
 
 from claude_mail.demo.world import World
 from claude_mail.errors import LoginRefused, SettingsError, Unreachable
-from claude_mail.mail import network
+from claude_mail.mail import bounces, network
 from claude_mail.mail.folder import holds
 from claude_mail.mail.imap import SEEN, Imap
-from claude_mail.mail.smtp import MailRefused, Smtp
+from claude_mail.mail.smtp import ContentRefused, MailRefused, Smtp
 from support import dovecot
 from support.proxy import Proxy
 
@@ -65,8 +67,8 @@ def test_mail_goes_both_ways_unchanged(tmp_path, server, tls):
         uid = world.deliver(raw, arrived=1_700_000_000)
         with imap(world) as client:
             client.open("INBOX")
-            [envelope] = client.headers(client.unseen())
-            assert (envelope.uid, envelope.arrived, envelope.size) == (uid, 1_700_000_000, len(raw))
+            [header] = client.headers(client.unseen())
+            assert (header.uid, header.arrived, header.size) == (uid, 1_700_000_000, len(raw))
             assert client.bodies([uid, uid + 1]) == {uid: raw}
             assert world.unseen() == [uid]
             client.add_flags([uid], [SEEN, "$Kept"])
@@ -267,7 +269,7 @@ def test_the_size_limit_is_the_servers(world):
     world.smtp.size_limit = 2000
     with smtp(world) as client:
         assert client.size_limit() == 2000
-        with pytest.raises(MailRefused, match="552"):
+        with pytest.raises(ContentRefused, match="552"):
             client.send(world.bot, [world.owner], world.mail("line\n" * 1000))
 
 
@@ -308,3 +310,99 @@ def test_a_mail_that_may_have_been_kept_is_not_sent_again_by_the_fallback(world,
     with pytest.raises(Unreachable):
         send(world)
     assert (len(world.sent), fallback.sent) == (1, [])
+
+
+def test_passing_faults_blame_neither_the_password_nor_the_folder(clear):
+    clear.deliver(clear.mail("Hello"), "Orders")
+    at_login = [
+        "NO [LIMIT] LOGIN Rate limit hit.",
+        "NO [SERVERBUG] LOGIN Server error",
+        "NO [OVERQUOTA] Wait",
+    ]
+    at_select = ["NO [UNAVAILABLE] Later", "BAD User is authenticated but not connected."]
+    for fault in at_login + at_select:
+        good = rb"OK .*Authentication succ.*" if fault in at_login else rb"OK \[READ-WRITE.*"
+        clear.proxy.rewrite = lambda chunk, good=good, fault=fault: re.sub(good, f"{fault}\r".encode(), chunk)
+        with pytest.raises(Unreachable, match=re.escape(fault[4:])), imap(clear) as client:
+            client.open_and("Orders", client.unseen)
+
+
+def test_opening_and_searching_take_one_round_trip(tmp_path, server):
+    with World(tmp_path, server, "none") as world, Proxy(world.imap.port, delay=0.1) as proxy:
+        world.configure(IMAP_PORT=proxy.port)
+        uids = [world.deliver(world.mail(words)) for words in ("Unseen", "Old", "New")]
+        with world.client() as person:
+            person.add_flags(uids[1:], [SEEN])
+        with imap(world) as client:
+            client.can_idle()
+            before = proxy.round_trips
+            assert client.open_and("INBOX", lambda: client.unseen(uids[1])) == [uids[0], uids[2]]
+            assert proxy.round_trips == before + 1 and client.exists == 3
+            assert client.unseen(uids[2]) == [uids[0]]
+
+
+def test_a_mail_that_follows_at_once_takes_one_round_trip(tmp_path):
+    people = ["a@home.example", "b@home.example", "nobody@home.example", "c@home.example"]
+    with World(tmp_path, tls="none") as world, Proxy(world.smtp.port) as proxy:
+        world.configure(SMTP_PORT=proxy.port)
+        world.smtp.refuse, world.smtp.refuse_only = "550 no such user", people[2]
+        with smtp(world) as client:
+            client.send(world.bot, people[:1], b"Subject: 1\r\n\r\n", then=people[1:2])
+            client.send(world.bot, people[1:2], b"Subject: 2\r\n\r\n", then=people[2:3])
+            with pytest.raises(MailRefused):
+                client.send(world.bot, people[2:3], b"Subject: 3\r\n\r\n")
+            client.send(world.bot, people[3:], b"Subject: 4\r\n\r\n", then=people[:1])
+            client.send(world.bot, people[1:2], b"Subject: 5\r\n\r\n")  # not the one that was offered
+    assert [(mail["Subject"], mail.recipients[0][0]) for mail in world.sent] == [
+        *zip("1245", "abcb", strict=True)
+    ]
+    assert proxy.said().startswith(b"ehlo [127.0.0.1]\r\n")
+    assert any(re.search(rb"(?s)\r\n\.\r\nMAIL.*DATA\r\n$", chunk) for _, chunk in proxy.traffic)
+
+
+def test_the_last_250_may_take_longer_than_any_other_answer(world, monkeypatch):
+    monkeypatch.setattr(network, "TIMEOUT", 0.5)
+    world.smtp.pause = 0.8
+    assert send(world).prefix == "SMTP"
+
+
+def test_only_some_refusals_are_for_the_content(world):
+    cases = {"552 5.7.0 blocked": True, "554 5.7.1 spam": True, "550 5.4.5 Daily limit exceeded": False}
+    for reply, for_content in cases.items():
+        world.smtp.refuse_content = lambda _, reply=reply: reply
+        with pytest.raises(MailRefused) as refusal:
+            send(world)
+        assert isinstance(refusal.value, ContentRefused) == for_content
+
+
+def test_an_added_ca_is_trusted_beside_the_public_ones(tmp_path, monkeypatch):
+    """As at Homebrew: a bundle, and a folder into which the owner has hashed one CA."""
+    bundle, own, folder = tmp_path / "cert.pem", tmp_path / "own.pem", tmp_path / "certs"
+    folder.mkdir()
+    for file in (bundle, own, folder / "0badcafe.0"):
+        trustme.CA().cert_pem.write_to_path(file)
+    monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
+    monkeypatch.setenv("SSL_CERT_DIR", str(folder))
+    built_in = ssl.get_default_verify_paths()._replace(openssl_cafile_env="NOT_SET")
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: built_in)
+    contexts = map(network.tls_context.__wrapped__, ("", str(own)))
+    assert [len(context.get_ca_certs()) for context in contexts] == [1, 2]
+
+
+OURS = "\n\nReceived: x\nReferences: <older@bot>\nMessage-ID: <ours@bot>\n\nAction: failed\n550 our words\n"
+REPORT = 'From: a@x\nContent-Type: multipart/report; report-type=%s; boundary="b"\n\n--b\n'
+BOUNCES = {
+    REPORT % "delivery-status" + "Action: failed\nDiagnostic-Code: smtp; 552 too\n large": "552 too large",
+    REPORT % "delivery-status" + "Action: delayed\nDiagnostic-Code: smtp; 451 later": None,
+    REPORT % "disposition-notification" + "Original-Message-ID: <ours@bot>": None,
+    "From: a@x\nX-Failed-Recipients: b@y\n\n  end of data: 550 no zip": "550 no zip",
+    "From: MAILER-DAEMON@x\nSubject: Failure Notice\n\n<b@y>:\n554: refused": "554: refused",
+    "From: Mailer-Daemon@x\nSubject: Warning: undelivered for 4 hours\n\nStill trying": None,
+    "From: b@y\nReturn-Path: <>\nSubject: Away: Re: failed build\nIn-Reply-To: <ours@bot>\n\nAway": None,
+}
+
+
+@pytest.mark.parametrize("report", BOUNCES, ids=range(len(BOUNCES)))
+def test_only_a_failure_is_a_bounce(report):
+    why = BOUNCES[report]
+    assert bounces.read((report + OURS).replace("\n", "\r\n").encode()) == (why and (("<ours@bot>",), why))

@@ -11,22 +11,12 @@ from pathlib import Path
 import pytest
 
 from claude_mail.demo.smtp_server import SmtpServer
-from claude_mail.demo.world import World
 from support import stand_in as agent
 from support.proxy import Proxy
 from support.talk import alive, answer, exchange, folder, header, poll, quoting, sql, text, unseen
 from support.waiting import until
 
 CRASHING = Path(__file__).parents[1] / "support" / "crashing.py"
-
-
-@pytest.fixture
-def plain_world(tmp_path):
-    """Without TLS, so that a proxy can cut at a command."""
-    with World(tmp_path / "world", tls="none") as world:
-        agent.install(world)
-        world.configure(MAX_RUNS_PER_HOUR=1000)
-        yield world
 
 
 def crash_at(world, step):

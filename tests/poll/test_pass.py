@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from email import message_from_bytes, policy
+from email.utils import formatdate
 from pathlib import Path
 
 import pytest
@@ -339,8 +340,9 @@ def test_a_journal_from_a_newer_release_is_left_alone(world):
 )
 def test_an_exchange_with_an_unmarked_robot_ends(world, words, runs):
     exchange(world, "Hello")
-    for turn in range(4):  # within one second, the same subject too would make a replay
-        world.ask(quoting(world.sent[-1], words), f"Re: {world.phrase} {turn}", reply_to=world.sent[-1])
+    for turn in range(4):  # the same words within one second would be a replay
+        date = {"Date": formatdate(time.time() - 60 * (turn + 1))}
+        world.ask(quoting(world.sent[-1], words), reply_to=world.sent[-1], headers=date)
         poll(world)
     assert len(agent.runs(world)) == len(world.sent) == runs and world.unseen() == []
     sql(world, "UPDATE outgoing SET created = created - 120")  # a person takes longer

@@ -27,6 +27,7 @@ class Proxy:
         self.cut_on = cut_on  # the same, at a client's chunk that matches
         self.cut_after = cut_after  # pass on a matching chunk and its answer; hang up at the next chunk
         self.rewrite = rewrite  # a function over each of the server's chunks
+        self.alter = None  # the same over the client's; where it gives None, hang up, each time
         self.traffic = []  # ("client" or "server", bytes)
         self.connections = 0
         self.chunks = 0  # from clients
@@ -82,6 +83,8 @@ class Proxy:
         with suppress(OSError):
             while chunk := source.recv(1 << 16):
                 if side == "client" and self._cuts(chunk):
+                    break
+                if side == "client" and self.alter and (chunk := self.alter(chunk)) is None:
                     break
                 if side == "server" and self.rewrite:
                     chunk = self.rewrite(chunk)

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import logging
+from collections.abc import Callable
 from email import message_from_bytes, policy
 from email.message import EmailMessage
 from typing import Any, cast
@@ -31,6 +32,8 @@ class SmtpServer(Listener):
         self.logins: list[str] = []  # the mechanism of each good login
         self.refuse: str | None = None  # the reply to each recipient, such as "550 no"
         self.refuse_only = ""  # if set, the one recipient who gets that reply
+        self.refuse_content: Callable[[bytes], str | None] = lambda _: None  # the reply to a mail's bytes
+        self.pause = 0.0  # seconds before the last 250
         self.hang_up_after_data = False  # keep the mail, and never say so
         self.size_limit = 35_000_000  # for connections made from now on
         self._account = account
@@ -86,11 +89,14 @@ class SmtpServer(Listener):
 
     async def handle_DATA(self, server: SMTP, _: Session, envelope: Envelope) -> str:
         raw = envelope.original_content or b""
+        if refusal := self.refuse_content(raw):
+            return refusal
         mail = cast(SentMail, message_from_bytes(raw, SentMail, policy=policy.default))
         mail.raw, mail.mail_from, mail.recipients = raw, envelope.mail_from or "", envelope.rcpt_tos
         self.sent.append(mail)
         if self.hang_up_after_data and server.transport:
             server.transport.close()
+        await asyncio.sleep(self.pause)
         return "250 OK"
 
 
