@@ -12,6 +12,7 @@ import lingering
 import own_claude
 import passes
 import pipelines
+import report_page
 import resident
 import steering
 import tools
@@ -37,6 +38,7 @@ LOCAL += (
     steering.races,
     lingering.follow_ups,
     jobs.five_jobs,
+    report_page.year_of_requests,
 )
 TABLES = {"On loopback": (0.0, ANY_NETWORK + LOCAL), "With a 50 ms round trip": (0.05, ANY_NETWORK)}
 

@@ -69,9 +69,10 @@ def in_sight(folder: str, levels: int = -1) -> Iterator[str]:
                 yield entry.path
 
 
-def redactor(settings: Settings, workspace: Workspace) -> Callable[[str], str]:
-    """Hides our own secrets, and those of AGENT_ENV and of the workspace's .env files, past ones too."""
-    values = {*remember(settings, workspace), *_secret_values(settings.agent_env.items())}
+def redactor(settings: Settings, *workspaces: Workspace) -> Callable[[str], str]:
+    """Hides our own secrets, and those of AGENT_ENV and of the workspaces' .env files, past ones too."""
+    values = {value for workspace in workspaces for value in remember(settings, workspace)}
+    values.update(_secret_values(settings.agent_env.items()))
     spellings = {way for v in values for way in (v, quote(v, safe=""), json.dumps(v)[1:-1])}
     longest_first = sorted(spellings, key=len, reverse=True)
 

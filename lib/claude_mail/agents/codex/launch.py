@@ -7,14 +7,13 @@ promise is refused here, or said in the reply's notes.
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from claude_mail import process
-from claude_mail.agents import remarks
+from claude_mail.agents import remarks, takeover
 from claude_mail.agents.codex import profile
 from claude_mail.agents.instructions import Instructions
 from claude_mail.config import atomic
@@ -127,8 +126,7 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
         child.clock.seconds,
         turn.session,
         notes=(*_notes(job, rules, no_changes), *sandbox.notes),
-        resume_command=turn.session
-        and f"cd {shlex.quote(str(job.workspace.path))} && codex resume {turn.session}",
+        resume_command=takeover.command("codex", job.workspace.path, turn.session),
     )
 
 

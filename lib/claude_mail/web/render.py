@@ -1,0 +1,63 @@
+"""A `Page` as HTML. Every value is escaped, and the page's policy admits only our script and style."""
+
+import base64
+import hashlib
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from markupsafe import Markup
+
+from claude_mail import templates
+from claude_mail.reports.page import Page
+from claude_mail.text import count, duration
+
+_FOLDER = Path(__file__).parent
+_RUNS_OF_LINES = re.compile(
+    r"(?m)^diff --git (?P<file>.*)\n(?:(?:index|---|\+\+\+) .*\n)*"
+    r"|(?P<added>(?:^\+.*\n)+)|(?P<removed>(?:^-.*\n)+)|(?P<same>(?:^ .*\n)+)|(?P<place>.*\n)"
+)
+
+
+def html(page: Page, typed: Callable[[str], str]) -> str:
+    """`typed` spells a claude-mail command as the owner must type it."""
+    style, script = ((_FOLDER / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
+    return templates.render(
+        "report.html.j2",
+        None,
+        page=page,
+        policy=f"{policy}; base-uri 'none'; form-action 'none'",
+        style=Markup(style),
+        script=Markup(script),
+        typed=typed,
+        count=count,
+        duration=duration,
+        clock=_clock,
+        ceiling=_ceiling,
+        diff_runs=_diff_runs,
+    )
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _clock(moment: float, form: str = "%a\xa0%-d\xa0%b,\xa0%H:%M") -> str:
+    return time.strftime(form, time.localtime(moment))
+
+
+def _ceiling(values: Sequence[float], least: float) -> float:
+    """The top of a chart's axis: a round number whose half is round too."""
+    most = max(*values, least)
+    unit: float = 10 ** math.floor(math.log10(most))
+    return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= most)
+
+
+def _diff_runs(diff: str) -> Iterator[tuple[str, str]]:
+    """Lines of one kind stay together, which keeps a page with many diffs light."""
+    for found in _RUNS_OF_LINES.finditer(diff.removesuffix("\n") + "\n"):
+        kind = found.lastgroup or "place"
+        yield kind, re.sub(r"^a/(.*) b/\1$", r"\1", found[kind]) if kind == "file" else found[kind]
