@@ -37,7 +37,8 @@ NAMES = (
 _SECRET_NAMES = tuple(source for name in secrets.NAMES for source in secrets.sources(name))
 ALL_NAMES = tuple(dict.fromkeys(NAMES + _SECRET_NAMES))
 MIN_PHRASE = 8
-_BESIDE = (FILE_NAME, "desks", "commands", "templates", "mcp.json", "rails.md", "schedules.toml")
+_SCHEDULES = "schedules.toml"
+_BESIDE = (FILE_NAME, "desks", "commands", "templates", "mcp.json", "rails.md", _SCHEDULES)
 _BACKUPS = ("{}~", "{}.bak", "{}.old", "{}.orig", "{}.swp", ".{}.swp")
 
 
@@ -96,6 +97,7 @@ class Settings:
         usual_state = places.state_home() / "claude-mail" / re.sub(r"[^\w@.+-]", "_", mailbox)
         self.state_dir = self._path("STATE_DIR", str(usual_state))
         self.layout = Layout.under(self.state_dir)
+        self.schedules_file = self.home / _SCHEDULES
         self.run_timeout = values.number("RUN_TIMEOUT", 1800)
         self.max_parallel = values.number("MAX_PARALLEL", 4, most=64)
         self.max_runs_per_hour = values.number("MAX_RUNS_PER_HOUR", 30)

@@ -10,14 +10,18 @@ from claude_mail.errors import SettingsError
 
 
 def read(path: Path) -> dict[str, Any]:
+    return parse(read_text(path), str(path))
+
+
+def parse(text: str, where: str) -> dict[str, Any]:
     import tomllib  # only a pass with contacts or desks pays for it
 
-    text = read_text(path).replace("\xa0", " ")  # as text copied from a web page has
+    text = text.replace("\xa0", " ")  # as text copied from a web page has
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         cure = ': put text in "straight quotes"' if str(error).startswith("Invalid value") else ""
-        raise SettingsError(f"{path} is not valid TOML: {error}{cure}") from None
+        raise SettingsError(f"{where} is not valid TOML: {error}{cure}") from None
 
 
 class Table:
