@@ -15,8 +15,9 @@ from claude_mail.reports.page import Page
 from claude_mail.text import count, duration
 
 _FOLDER = Path(__file__).parent
+_NOISE = re.compile(r"(?m)^index .*\n(?:--- .*\n\+\+\+ .*\n)?")
 _RUNS_OF_LINES = re.compile(
-    r"(?m)^diff --git (?P<file>.*)\n(?:(?:index|---|\+\+\+) .*\n)*"
+    r"(?m)^diff --git (?P<file>.*)\n"
     r"|(?P<added>(?:^\+.*\n)+)|(?P<removed>(?:^-.*\n)+)|(?P<same>(?:^ .*\n)+)|(?P<place>.*\n)"
 )
 
@@ -58,6 +59,6 @@ def _ceiling(values: Sequence[float], least: float) -> float:
 
 def _diff_runs(diff: str) -> Iterator[tuple[str, str]]:
     """Lines of one kind stay together, which keeps a page with many diffs light."""
-    for found in _RUNS_OF_LINES.finditer(diff.removesuffix("\n") + "\n"):
+    for found in _RUNS_OF_LINES.finditer(_NOISE.sub("", diff).removesuffix("\n") + "\n"):
         kind = found.lastgroup or "place"
         yield kind, re.sub(r"^a/(.*) b/\1$", r"\1", found[kind]) if kind == "file" else found[kind]
