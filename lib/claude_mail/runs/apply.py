@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -98,8 +97,9 @@ def _access(reach: Reach, unkept: list[str], name: str) -> str:
         return "held"  # beyond a link, which is a conflict unless it goes too
     if reach.never_writable(path):
         return "closed"
-    protected = re.search(decide._PROTECTED, name) or reach.is_git_file(path) or not reach.writable(path)
-    return "held" if protected or any(inside(path, place) for place in unkept) else "free"
+    return (
+        "held" if decide.is_protected(reach, path) or any(inside(path, place) for place in unkept) else "free"
+    )
 
 
 def _applied(context: Context, found: Record) -> dict[str, str]:
@@ -139,7 +139,7 @@ def _conflict(run: Run, merge: Merge) -> str:
         command = f"git bundle unbundle {shlex.quote(str(bundle))} && git merge {head}"
         run.context.tell_session(f"If you are asked to merge the owner's newer commits: {command}")
         return f"{text} Ask me to merge your newer commits, and then apply again."
-    return f"{text} Commit your edits and apply again, or put them aside."
+    return f"{text} Put those edits aside, or commit them so that I can merge them. Then apply again."
 
 
 def _write(context: Context, merge: Merge, paths: list[str]) -> None:

@@ -28,11 +28,24 @@ _FOR_THE_AGENT = ("", "go", "no")  # with nothing held, these two are ordinary w
 _SETUP_OUTPUT = 1500  # characters, from its end
 
 
+class _Beside(Supervisor):
+    """For the setup command, which comes before the run's first checkpoint."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.halt, self._run = run.halt, run
+
+    def note(self, text: str) -> None:
+        self._run.note(text)
+
+
 def prepare(run: Run) -> None:
     """Before anything touches the workspace. Raises a Problem, worded for the sender."""
     context = run.context
     if context.desk.kind != "work" or not (context.thread.checkout or _begin(run)):
         return
+    if not record.is_kept(context.workspace.path):
+        _record_anew(context)
     with record.locked(context.workspace.path) as found:
         source = source_of(found, context)
         if found.present and _is_behind(run, found, source):
@@ -49,6 +62,8 @@ def bring_home(run: Run) -> str:
     """After a request's work. Returns the footer's words on where that now is."""
     context = run.context
     if not (context.thread.checkout and context.thread.checkout.exists()):
+        if run.changes.spans and _could_have_one(context):
+            run.note("This was done in the shared tree. For a checkout, begin a thread with `/project NAME`.")
         return ""
     try:
         with record.locked(context.thread.checkout) as found:
@@ -97,6 +112,25 @@ def _begin(run: Run) -> bool:
     threads.set_checkout(context.journal, thread.id, top, found.path)
     context.reload()
     return True
+
+
+def _record_anew(context: Context) -> None:
+    """Someone has emptied the folder of checkouts. What had come home is still on the thread's branch."""
+    path, top = context.workspace
+    found = Record(path, top, context.thread.key, f"mail/{path.name}", f"mail/{path.name}")
+    source = source_of(found, context)
+    found.brought = source.branches().get(found.home, source.head)
+    found.start = source.git.find("merge-base", found.brought, source.head)
+    found.folder.mkdir(0o700, parents=True, exist_ok=True)
+    found.save()
+
+
+def _could_have_one(context: Context) -> bool:
+    """In a folder of repositories. It is worth saying once."""
+    workspace = context.workspace.path
+    if context.desk.checkout != "thread" or changes.last_changing(context.journal, context.thread.id):
+        return False
+    return not os.path.lexists(workspace / ".git") and any(workspace.glob("*/.git"))
 
 
 def _has_begun(context: Context) -> bool:
@@ -180,8 +214,7 @@ def _furnish(run: Run) -> None:
 
 def _set_up(run: Run) -> str:
     """Returns how it failed. It has a scratch folder of its own, since the agent is running beside it."""
-    job, apart = session.job_of(run), Supervisor()
-    apart.halt = run.halt
+    job, apart = session.job_of(run), _Beside(run)
     try:
         done = standalone.run(job._replace(scratch=job.scratch / "setup"), job.desk.checkout_setup, apart)
     except Problem as problem:

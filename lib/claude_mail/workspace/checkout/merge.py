@@ -33,10 +33,13 @@ class Merge:
             GIT_WORK_TREE=self._top, GIT_INDEX_FILE=view.ours / "owners"
         )
         files, known = view.files(), filter(None, map(view.git.commit, (view.source.head, view.record.start)))
+        last, tree = view.head, files.tree
+        if tree == view.tree_of(last):
+            last, tree = view.tip, view.tree_of(view.tip)
         # From the thread's start, if the owner has since left or rewritten that: only its own work is wanted.
-        if not (fork := view.git.find("merge-base", view.head, *known)):
+        if not (fork := view.git.find("merge-base", last, *known)):
             raise Problem("the checkout has no history in common with your repository")
-        base, self._theirs = self._versions(fork), self._versions(files.tree)
+        base, self._theirs = self._versions(fork), self._versions(tree)
         if view.source.head:
             self._follow_owners_renames(fork, base)
         changed = {p for p in (*base, *self._theirs) if base.get(p) != self._theirs.get(p)} | applied.keys()
@@ -46,7 +49,7 @@ class Merge:
         paths = sorted(changed - linked - closed)
         self._owners = self._read_owners(paths, base)
         ours = dict(self._owners)
-        for old, new in self._renames(fork, files.tree):
+        for old, new in self._renames(fork, tree):
             if old in ours and new in paths and new not in ours and new not in applied:
                 base[new], ours[new], ours[old] = base[old], ours[old], base[old]
         merged = {p: self._merge(base.get(p, ""), applied.get(p), ours.get(p, ""), p) for p in paths}

@@ -74,6 +74,10 @@ class Record:
             self.given.append([began, time.time()])
 
 
+def is_kept(path: Path) -> bool:
+    return (_folder(path) / "record.json").exists()
+
+
 def load(path: Path) -> Record:
     try:
         stored = json.loads((_folder(path) / "record.json").read_bytes())

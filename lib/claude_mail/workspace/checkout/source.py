@@ -44,6 +44,7 @@ class Source:
         rules = {key: value for key, value in self.config.items() if re.fullmatch(_OF_FILES, key)}
         if self.has_lfs:
             rules |= {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
+            rules |= {"filter.lfs.clean": "git-lfs clean -- %f"}  # by which it knows that it is installed
             rules |= {"lfs.storage": str(lfs_storage), "lfs.url": f"file://{os.devnull}"}
         return rules
 

@@ -27,12 +27,13 @@ class Listed(NamedTuple):
     kept_for: list[str]
 
 
-def listed(journal: Journal) -> list[Listed]:
+def listed(journal: Journal, sizes: bool = True) -> list[Listed]:
+    """Sizes cost a walk through every file."""
     found = []
     for path in filter(Path.exists, record.paths(journal.settings)):
         known, use = record.load(path), checkouts.use_of(journal, path)
         sender, subject = (use.sender, use.subject) if use else ("", "")
-        facts = (disk.size(path), int(_idle_days(known, use)), known.kept_for)
+        facts = (disk.size(path) if sizes else 0, int(_idle_days(known, use)), known.kept_for)
         found.append(Listed(path.name, path, known.source, known.home, sender, subject, *facts))
     return found
 

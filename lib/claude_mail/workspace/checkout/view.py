@@ -59,9 +59,12 @@ class View:
 
     @cached_property
     def tip(self) -> str:
-        """The thread's last commit: on whatever branch it is, unless it has left work behind on its own."""
-        own = self.git.commit(HEADS + self.record.branch)
-        return self.head if own in ("", self.record.start) or self.git.descends(self.head, own) else own
+        """The thread's last commit: where it is, unless it has left its work behind on a branch."""
+        own, old = self.git.commit(HEADS + self.record.branch), {self.record.start, *self.record.inherited}
+        if own not in ("", self.record.start):
+            return self.head if self.git.descends(self.head, own) else own
+        newest = self.git.ask("for-each-ref", "--sort=-committerdate", "--format=%(objectname)", HEADS)
+        return next((commit for commit in (self.head, *newest.split()) if commit not in old), self.head)
 
     @property
     def is_midway(self) -> bool:
