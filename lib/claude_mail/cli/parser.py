@@ -31,6 +31,7 @@ GROUPS = {
         "approve": ("approvals", "show a list of held actions, and answer go"),
         "refuse": ("approvals", "show such a list, and answer no"),
         "grants": ("approvals", "list or remove standing grants"),
+        "schedules": ("schedules", "list, add, remove, run or resume scheduled tasks"),
         "handoff": ("handoff", "mail yourself a thread that continues a desk session"),
         "undo": ("undo", "put back what a run changed"),
         "redo": ("undo", "take back an undo"),

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from claude_mail.errors import Problem
-from claude_mail.journal import approvals, outgoing, requests, stored, threads
+from claude_mail.journal import approvals, follow_ups, outgoing, requests, stored, threads
 from claude_mail.journal.db import Journal
 from claude_mail.records import Approval, Contents, HeldState, Mail, Origin, Ready, Request, State, Task, Wait
 from claude_mail.text import printable
@@ -143,6 +143,7 @@ def stop(journal: Journal, by: Request) -> list[Request]:
             if not request.started:
                 finish(journal, request.id)
         approvals.end_all(journal, by.thread, HeldState.STOPPED)
+        follow_ups.cancel(journal, by.thread)
         return earlier
 
 
@@ -156,7 +157,7 @@ def notify(journal: Journal, request: int, topic: str, mail: Ready) -> None:
 
 
 def finish(journal: Journal, request: int, answer: Answered | None = None) -> None:
-    """With it end the corrections that its agent took. What a stopped run has held is dropped."""
+    """With it end the corrections that its agent took. What a stopped run has left is dropped."""
     answer = answer or Answered()
     with journal.transaction():
         was = _move(journal, request, _UNANSWERED, State.DONE)
@@ -167,6 +168,7 @@ def finish(journal: Journal, request: int, answer: Answered | None = None) -> No
             approvals.store(journal, answer.approval)
         if was.stopped:
             approvals.end_all(journal, was.thread, HeldState.STOPPED)
+            follow_ups.cancel(journal, was.thread)
         texts = {"answer": answer.text, "changes": "\n".join(answer.changes), "diff": answer.diff}
         if any(texts.values()):
             journal.update("texts", request, **{k: printable(text[:_KEPT_TEXT]) for k, text in texts.items()})

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from claude_mail.journal import approvals, lock, outgoing, requests, skipped, threads
 from claude_mail.journal.db import Journal
 from claude_mail.records import HeldState, Request, State, WaitReason
+from claude_mail.reports import schedules
 from claude_mail.text import duration, one_line, visible
 
 MOST_ROWS = 20  # of each list in a text; the value has them all
@@ -47,6 +48,7 @@ class Status(NamedTuple):
     waiting: list[Pending]
     held: list[OpenList]
     unsent: list[Unsent]
+    schedules: list[str]  # those that do not run, each with why
     cost: float  # in dollars, over the last 24 hours
 
 
@@ -86,6 +88,7 @@ def overview(journal: Journal, sender: str | None = None, shown: Shown = lambda 
         waiting=waiting,
         held=held,
         unsent=unsent,
+        schedules=schedules.troubles(journal) if sender is None else [],
         cost=round(sum(cost for _, cost in spent.values()), 4),
     )
 
@@ -118,7 +121,7 @@ def sections(status: Status, about: Callable[[str, str], str]) -> dict[str, list
         ],
         "Held": [f"{about(h.sender, h.subject)}: {visible(a)}" for h in status.held for a in h.actions],
         "Unsent": [f"{about(u.recipient, u.subject)}: {u.state}, {u.error}" for u in status.unsent],
-    }
+    } | ({"Schedules": status.schedules} if status.schedules else {})
     return {
         title: rows[:MOST_ROWS] + [f"and {len(rows) - MOST_ROWS:,} more"] * (len(rows) > MOST_ROWS)
         for title, rows in found.items()

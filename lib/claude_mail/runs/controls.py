@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from claude_mail.config.settings import Settings
 from claude_mail.job import Correction
-from claude_mail.journal import requests, transitions
+from claude_mail.journal import follow_ups, requests, transitions
 from claude_mail.journal.db import Journal
 from claude_mail.records import Mail, State
 from claude_mail.replies.answer import Answer
@@ -66,6 +66,7 @@ def _stop(context: Context, run: Run | None) -> str:
     """Returns the reply, or nothing when the stopped run's own answer will say it all."""
     request, journal = context.request, context.journal
     had_list = lists.as_last_shown(journal, request.thread).actions
+    cancelled = follow_ups.pending(journal, request.thread)
     with journal.transaction():
         earlier = [each for each in transitions.stop(journal, request) if each.word not in AT_ONCE]
         if further := context.contents.argument:
@@ -77,6 +78,8 @@ def _stop(context: Context, run: Run | None) -> str:
     if earlier:
         return "" if any(each.sender == request.sender for each in earlier) else "Stopped."
     voided = " Its held actions are dropped." if had_list else ""
+    if cancelled:
+        return f"Stopped. Cancelled in this thread: {count(len(cancelled), 'follow-up')}.{voided}"
     return (
         f"Nothing is running in this thread.{voided} To stop another one, reply there.\n\n{_status(context)}"
     )

@@ -13,7 +13,7 @@ from claude_mail.mail.compose import Letter, reply_subject
 from claude_mail.mail.text import written
 from claude_mail.records import Approval, Button, Held, Mail, Ready
 from claude_mail.replies.answer import Answer, HeldItem, compose_answer
-from claude_mail.runs import buttons, lists
+from claude_mail.runs import buttons, follow_ups, lists
 from claude_mail.runs.changes import has_changes
 from claude_mail.runs.context import Context, Mailer
 from claude_mail.runs.lists import Listing
@@ -50,6 +50,7 @@ def answer(mailer: Mailer, context: Context, reply: Answer, listing: Listing | N
     journal, owner, asker = context.journal, context.settings.owner, context.thread.sender
     listing = listing or lists.as_last_shown(journal, context.thread.id)
     ignored, newest = _ignored_line(context) if context.desk.kind == "work" else ((), 0)
+    reply = reply._replace(follow_ups=follow_ups.shown(context))
     own = reply._replace(notes=(*reply.notes, *ignored))
     if asker == owner:
         mails = [_Draft(context, owner, _reply_to(context), own)]
@@ -60,6 +61,8 @@ def answer(mailer: Mailer, context: Context, reply: Answer, listing: Listing | N
             mails.append(_Draft(context, owner, _to_owner(context), reply._replace(asked_by=asker)))
     for mail in mails if has_changes(journal, context.id) else ():
         mail.offer("Undo", context.id)
+    for mail in mails if reply.follow_ups else ():
+        mail.offer("Stop", context.id)
     _store(mailer, context, mails, listing, reply)
     if ignored:
         journal.remember(f"told of ignored: {asker}", newest)

@@ -12,6 +12,7 @@ from claude_mail.job import PAUSES, Ending, Outcome
 from claude_mail.journal import requests, threads, transitions
 from claude_mail.logs import log
 from claude_mail.policy.paths import real
+from claude_mail.records import Task
 from claude_mail.replies import answer as replies
 from claude_mail.replies.answer import Answer
 from claude_mail.runs import (
@@ -24,6 +25,7 @@ from claude_mail.runs import (
     pauses,
     prompts,
     session,
+    tasks,
     tools,
     undo,
     worker,
@@ -91,6 +93,7 @@ def _work(run: Run) -> Outcome | None:
         _remark(run, f"I could not read your mail, so nothing was run: {contents.unreadable}.")
         return None
     try:
+        tasks.check(context)
         rest = first_lines.Rest(contents.text) if public or request.word else first_lines.obey(run)
         _check_folder(context)
         if not rest.answer:
@@ -98,10 +101,11 @@ def _work(run: Run) -> Outcome | None:
     except JournalProblem:
         raise
     except Problem as problem:
+        why = f"Nothing was run: {problem}" + "." * ("\n" not in str(problem) and str(problem)[-1] != ".")
+        if isinstance(request.origin, Task):
+            return Outcome(Ending.FAILED, why)
         context.note("refused", str(problem))
-        _remark(
-            run, f"Nothing was run: {problem}" + "." * ("\n" not in str(problem) and str(problem)[-1] != ".")
-        )
+        _remark(run, why)
         return None
     if rest.answer:
         finish.answer(run.mailer, context, Answer(rest.answer), approvals.listing(run))
@@ -115,7 +119,8 @@ def _work(run: Run) -> Outcome | None:
         return approvals.carry_out(run)
     if approvals.concerns_a_list(context):
         return _go_or_no(run)
-    return session.take_turn(run, prompts.of_mail(context, rest.text), rest.text)
+    worded = tasks.prompt if isinstance(request.origin, Task) else prompts.of_mail
+    return session.take_turn(run, worded(context, rest.text), rest.text)
 
 
 def _check_folder(context: Context) -> None:
@@ -214,7 +219,10 @@ def _answer(run: Run, outcome: Outcome) -> None:
         footer=" · ".join(filter(None, footer)),
         outbox=context.outbox,
     )
-    finish.answer(run.mailer, context, reply, listing)
+    if mailed := tasks.to_mail(context, outcome, reply, listing):
+        finish.answer(run.mailer, context, mailed, listing)
+    else:
+        transitions.finish(context.journal, context.id)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Protocol
 from claude_mail.errors import JournalProblem, Problem
 from claude_mail.policy.approved import Done
 from claude_mail.records import Action
-from claude_mail.runs import apply, handoff
+from claude_mail.runs import apply, handoff, schedules
 from claude_mail.runs.supervisor import Run
 
 
@@ -15,7 +15,7 @@ class _Kind(Protocol):
     def carry_out(self, action: Action, run: Run) -> Done: ...
 
 
-_KINDS: dict[str, _Kind] = {"resume": handoff, "apply": apply}
+_KINDS: dict[str, _Kind] = {"resume": handoff, "apply": apply, "schedule": schedules, "unschedule": schedules}
 
 
 def refresh(action: Action, run: Run) -> Action:

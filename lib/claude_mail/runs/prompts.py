@@ -3,6 +3,7 @@
 import time
 
 from claude_mail.journal import approvals, requests
+from claude_mail.runs import follow_ups
 from claude_mail.runs.context import Context
 from claude_mail.text import duration, one_line
 
@@ -56,7 +57,8 @@ def _waiting(context: Context) -> str:
 
 def _history(context: Context) -> str:
     turns = [
-        f"They wrote:\n{contents.text.strip() or contents.topic}\n\nYou answered:\n{answer}"
+        "They wrote:\n" * (not follow_ups.is_one(request))
+        + f"{contents.text.strip() or contents.topic}\n\nYou answered:\n{answer}"
         for request, contents, answer in requests.recent(context.journal, context.thread.id, 100)
         if answer and request.id < context.id
     ]

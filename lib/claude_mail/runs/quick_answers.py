@@ -7,7 +7,7 @@ from claude_mail.job import Supervisor
 from claude_mail.journal import grants
 from claude_mail.records import Grant
 from claude_mail.reports import cost
-from claude_mail.runs import handoff, projects
+from claude_mail.runs import handoff, projects, schedules
 from claude_mail.runs.context import Context
 from claude_mail.text import one_line
 
@@ -73,5 +73,6 @@ WORDS: dict[str, Callable[[Context], str]] = {
     "help": _help,
     "cost": lambda context: cost.as_mail(cost.by_desk(context.journal)),
     "grants": _grants,
+    "schedules": schedules.answer_word,
     "sessions": lambda context: handoff.recent(context.journal),
 }

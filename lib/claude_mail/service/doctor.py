@@ -21,6 +21,7 @@ from claude_mail.journal.db import Journal
 from claude_mail.logs import log
 from claude_mail.mail.imap import Imap
 from claude_mail.poll import lingering
+from claude_mail.reports import schedules
 from claude_mail.service import cron, install, keys, latest, launchd, trials
 from claude_mail.service.diagnosis import FAIL, NOTE, OK, Finding
 from claude_mail.service.scheduler import name_of
@@ -49,6 +50,7 @@ def examine(identity: Identity) -> list[Finding]:
         "your claude": _inventory,
         "scheduler": _scheduler,
         "journal": _journal,
+        "schedules": _schedules,
     }
     if sys.platform == "darwin":
         checks["folders"] = _folders
@@ -228,6 +230,19 @@ def _scheduler(settings: Settings) -> Iterator[Finding]:
         yield Finding("scheduler", FAIL, detail, f"unless the machine has just woken, {look}")
     else:
         yield Finding("scheduler", OK, f"{scheduler.NAME} runs {name}; last tick {duration(now - tick)} ago")
+
+
+def _schedules(settings: Settings) -> Iterator[Finding]:
+    with Journal(settings, create=False) as journal:
+        found = schedules.listed(journal)
+    for each in found:
+        if each.paused:
+            cure = f"run `claude-mail schedules resume {shlex.quote(each.name)}`"
+            yield Finding("schedules", FAIL, f"{each.name} is {each.problem}", cure)
+        elif each.problem:
+            yield Finding("schedules", FAIL, each.problem)
+    if good := sum(not each.problem for each in found):
+        yield Finding("schedules", OK, f"{count(good, 'schedule')} in {settings.schedules_file}")
 
 
 def _journal(settings: Settings) -> Iterator[Finding]:
