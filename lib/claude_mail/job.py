@@ -109,6 +109,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.halt = threading.Event()
         self.held: list[Action] = []  # by this run
+        self.when_quiet: list[Callable[[], None]] = []  # `after_change` calls each first
         self.tools: Sequence[Tool] = ()
         self._facts: dict[str, Any] = {}
 
@@ -121,6 +122,8 @@ class Supervisor:
 
     def after_change(self) -> None:
         """Call once every allowed edit and command has ended, and no process that one left is alive."""
+        for call in self.when_quiet:
+            call()
 
     def read_only(self) -> Sequence[str]:
         """What is too large to keep a copy of, so changing it takes a go. Exact after `before_change`."""
