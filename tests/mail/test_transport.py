@@ -391,7 +391,9 @@ def test_an_added_ca_is_trusted_beside_the_public_ones(tmp_path, monkeypatch):
 
 OURS = "\n\nReceived: x\nReferences: <older@bot>\nMessage-ID: <ours@bot>\n\nAction: failed\n550 our words\n"
 REPORT = 'From: a@x\nContent-Type: multipart/report; report-type=%s; boundary="b"\n\n--b\n'
+STATUS = "\nReceived: quoted, as Microsoft does\n--b\nContent-Type: message/delivery-status\n\n%s\n--b"
 BOUNCES = {
+    REPORT % "delivery-status" + STATUS % "Action: failed": "it could not be delivered",
     REPORT % "delivery-status" + "Action: failed\nDiagnostic-Code: smtp; 552 too\n large": "552 too large",
     REPORT % "delivery-status" + "Action: delayed\nDiagnostic-Code: smtp; 451 later": None,
     REPORT % "disposition-notification" + "Original-Message-ID: <ours@bot>": None,

@@ -70,10 +70,13 @@ def test_a_read_mail_that_is_deferred_is_not_forgotten(world):
     assert len(world.sent) == 1 and sql(world, "SELECT * FROM skipped") == []
 
 
-@pytest.mark.parametrize("refused", [b"ClaudeMail", b"STORE 1 "])
-def test_a_refused_flag_holds_up_no_request(proxied, refused):
+@pytest.mark.parametrize(("refused", "cut"), [(b"ClaudeMail", 0), (b"STORE 1 ", 0), (b"STORE 1 ", 1)])
+def test_a_refused_flag_holds_up_no_request(proxied, refused, cut):
+    def alter(chunk):
+        return chunk if refused not in chunk else None if cut else chunk.replace(b"STORE", b"SPOIL")
+
     world = proxied
-    world.proxy.alter = lambda chunk: chunk.replace(b"STORE", b"SPOIL") if refused in chunk else chunk
+    world.proxy.alter = alter
     world.ask("Spam", sender="eve@elsewhere.example")
     world.ask("Hello")
     poll(world)

@@ -1,8 +1,10 @@
 """Reading a server's report that a mail was not delivered. Nothing here proves that the report is true."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
+from claude_mail.mail import mime
 from claude_mail.mail.headers import Head
 from claude_mail.text import one_line
 
@@ -29,7 +31,7 @@ def read(raw: bytes) -> Bounce | None:
     head = Head(raw)
     body = raw[len(head.block) : BYTES].decode(errors="replace").replace("\r\n", "\n")
     returned = re.search(r"(?im)^(?:Received|DKIM-Signature|Message-ID):", body)
-    report = body[: returned.start()] if returned else body  # what follows is our own text
+    report = _status_part(raw) or body[: returned.start() if returned else None]  # the rest is our own text
     actions = [action.lower() for action in re.findall(r"(?im)^Action:[ \t]*+(\w+)", report)]
     if not ("failed" in actions if actions else _says_failed(head)):
         return None
@@ -38,6 +40,13 @@ def read(raw: bytes) -> Bounce | None:
     cause = cause or re.search(r"(?<![\w.])(5\d\d[ :-].*)", report)
     why = cause[1] if cause else "it could not be delivered"
     return Bounce((*ids, *head.ids("in-reply-to")[:1]), one_line(why, 2000))
+
+
+def _status_part(raw: bytes) -> str:
+    with suppress(mime.Unreadable):
+        parts = mime.parse(raw[:BYTES]).children
+        return next((part.text() for part in parts if part.type.endswith("delivery-status")), "")
+    return ""
 
 
 def _is_report(head: Head) -> bool:

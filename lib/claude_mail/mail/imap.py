@@ -53,7 +53,8 @@ class Imap:
         self.folder = ""
         self.uidvalidity = 0
         self.exists = 0  # mails in the folder when it was opened
-        self.keeps_keywords = False
+        self.readonly = False
+        self.keeps_keywords = False  # which a folder that is open read-only does not tell
         self._fresh = False  # no command can have missed a delivery yet
         self._folders: list[tuple[str, tuple[str, ...]]] | None = None
         credential = credential or server.credential()
@@ -137,7 +138,7 @@ class Imap:
                 if folder.upper() == "INBOX" or re.search(_PASSING, said.replace(folder, "")):
                     raise Unreachable(f"{self.server} cannot serve its mail now: {said}") from None
                 raise SettingsError(f"cannot open folder {folder!r}: {said}") from None
-        self._opened(folder, state, fresh=True)
+        self._opened(folder, readonly, state, fresh=True)
 
     def open_and(self, folder: str, ask: Callable[[], T], readonly: bool = False) -> T:
         """Open a folder and `ask` something of it, in one round trip."""
@@ -151,11 +152,11 @@ class Imap:
         except Problem:  # one step at a time, the error says which step failed, or a server's quirk is met
             self.open(folder, readonly)
             return ask()
-        self._opened(folder, state, fresh=False)
+        self._opened(folder, readonly, state, fresh=False)
         return answer
 
-    def _opened(self, folder: str, state: Any, fresh: bool) -> None:
-        self.folder, self._fresh = folder, fresh
+    def _opened(self, folder: str, readonly: bool, state: Any, fresh: bool) -> None:
+        self.folder, self.readonly, self._fresh = folder, readonly, fresh
         self.uidvalidity, self.exists = state.get(b"UIDVALIDITY", 0), state.get(b"EXISTS", 0)
         self.keeps_keywords = b"\\*" in state.get(b"PERMANENTFLAGS", ())
 

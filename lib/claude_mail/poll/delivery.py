@@ -21,7 +21,8 @@ HANG_UP_AFTER = 60  # seconds with nothing to send
 
 
 class Delivery(threading.Thread):
-    def __init__(self, state: PassState) -> None:
+    def __init__(self, state: PassState, smtp: Smtp | None) -> None:
+        """`smtp` is a connection that is on its way."""
         super().__init__(daemon=True)
         self._failures: dict[int, Problem] = {}  # by mail, oldest first
         self._state = state
@@ -29,7 +30,7 @@ class Delivery(threading.Thread):
         self._began = time.time()
         self._expecting = False
         self._stopping = False
-        self._smtp: Smtp | None = None
+        self._smtp = smtp
         self._smtp_lock = threading.Lock()
 
     @property

@@ -2,7 +2,6 @@
 
 import time
 
-from claude_mail.errors import Problem, Unreachable
 from claude_mail.gate.verdict import Fate, Verdict
 from claude_mail.journal import skipped
 from claude_mail.journal.db import Journal
@@ -35,20 +34,13 @@ class Fates:
 
     def mark_ignored(self) -> None:
         """Once the requests are under way. What the server will not mark is left, and not fetched again."""
-        if not self._unmarked:
-            return
-        imap = self._inbox.imap
-        uids = [uid for uidvalidity, uid in self._unmarked if uidvalidity == imap.uidvalidity]
-        self._unmarked = []
-        try:
-            marks.add(imap, uids, marks.OF_IGNORED)
-        except Problem as problem:
-            if isinstance(problem, Unreachable):
-                raise
-            log.warning("%s stay unread: %s", count(len(uids), "ignored mail"), problem)
+        current = self._inbox.uidvalidity
+        uids, self._unmarked = [uid for uidvalidity, uid in self._unmarked if uidvalidity == current], []
+        if refusal := self._inbox.mark(uids, marks.OF_IGNORED):
+            log.warning("cannot mark %s: %s", count(len(uids), "ignored mail"), refusal)
             with self._journal.transaction():
                 for uid in uids:
-                    skipped.put(self._journal, imap.uidvalidity, uid, time.time(), 1, None)
+                    skipped.put(self._journal, current, uid, time.time(), 1, None)
 
     def is_time_to_tell(self, uid: int) -> bool:
         return _is_past(TELL, *self._tries(uid))

@@ -6,13 +6,12 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from claude_mail.errors import Problem, Unreachable
+from claude_mail.errors import Problem
 from claude_mail.journal import outgoing, requests, transitions
 from claude_mail.journal.db import Journal
 from claude_mail.journal.expiry import DAY
 from claude_mail.journal.queue import SENDING
 from claude_mail.mail import folder
-from claude_mail.mail.imap import Imap
 from claude_mail.poll import marks
 from claude_mail.poll.inbox import Inbox
 from claude_mail.poll.resending import note
@@ -27,86 +26,65 @@ FILE_TOGETHER, FILE_BYTES = 25, 5_000_000
 def mark(state: PassState, inbox: Inbox) -> None:
     journal = state.journal
     started, finished = requests.started_in_hand(journal), requests.answered(journal)
-    if not started and not finished:
-        return
-    imap = inbox.imap
-    unfinished = _uids(imap, started) - _uids(imap, finished)
-    marked = _mark_answered(journal, imap, finished)
-    if marked:
+    if marked := _mark_answered(journal, inbox, finished):
         with journal.transaction():
             for request in marked:
                 transitions.close(journal, request.id)
     for request in finished:
         shutil.rmtree(scratch_of(state.settings, request.key), ignore_errors=True)
-    _refusal(imap, unfinished - state.marked_started, marks.STARTED)
+    unfinished = _uids(inbox, started) - _uids(inbox, finished)
+    inbox.mark(unfinished - state.marked_started, [marks.STARTED])
     state.marked_started = unfinished
 
 
-def _mark_answered(journal: Journal, imap: Imap, finished: list[Request]) -> list[Request]:
+def _mark_answered(journal: Journal, inbox: Inbox, finished: list[Request]) -> list[Request]:
     """Returns those that the server took. The others stay in hand, so they are neither run nor forgotten."""
-    if not (refusal := _refusal(imap, _uids(imap, finished), *marks.OF_ANSWERED)):
+    if not (refusal := inbox.mark(_uids(inbox, finished), marks.OF_ANSWERED)):
         return finished
     if len(finished) > 1:
-        return [marked for request in finished for marked in _mark_answered(journal, imap, [request])]
+        return [marked for request in finished for marked in _mark_answered(journal, inbox, [request])]
     if not journal.fact(logged := f"cannot mark {finished[0].id}"):
         journal.remember(logged, True, DAY)
-        requests.note(
-            journal, finished[0], "error", f"cannot mark it as answered: {refusal}", logging.WARNING
-        )
+        detail = f"cannot mark it as answered: {refusal}"
+        requests.note(journal, finished[0], "error", detail, logging.WARNING)
     return []
 
 
-def _refusal(imap: Imap, uids: set[int], *flags: str) -> Problem | None:
-    """Sets the flags, and returns why not."""
-    try:
-        marks.add(imap, sorted(uids), flags)
-    except Unreachable:
-        raise
-    except Problem as problem:
-        return problem
-    return None
-
-
-def _uids(imap: Imap, found: Iterable[Request]) -> set[int]:
+def _uids(inbox: Inbox, found: Iterable[Request]) -> set[int]:
     mails = (request.origin for request in found if isinstance(request.origin, Mail))
-    return {mail.uid for mail in mails if mail.uidvalidity == imap.uidvalidity}
+    return {mail.uid for mail in mails if mail.uidvalidity == inbox.uidvalidity}
 
 
-def file_outgoing(state: PassState, imap: Imap, at_leisure: bool) -> bool:
+def file_outgoing(state: PassState, inbox: Inbox, at_leisure: bool) -> bool:
     """Returns whether there were drafts. This may leave another folder open."""
     journal, now = state.journal, time.time()
     mails = outgoing.due(journal, Sending.SENT, Sending.DRAFT)
     if not at_leisure and not state.settings.provider.files_sent:
         with suppress(Problem):
-            imap.folders()  # while there is nothing to do but wait for an answer
+            inbox.connection.imap.folders()  # while there is nothing to do but wait for an answer
     if not at_leisure and all(m.state is Sending.SENT and now - m.created < FILE_WITHIN for m in mails):
         return False
     for sending, use in ((Sending.DRAFT, "Drafts"), (Sending.SENT, "Sent")):
         alike = [mail for mail in mails if mail.state is sending]
         for start in range(0, len(alike), FILE_TOGETHER):
-            _file(journal, imap, use, alike[start : start + FILE_TOGETHER])
+            _file(journal, inbox, use, alike[start : start + FILE_TOGETHER])
     if drafts := any(mail.state is Sending.DRAFT for mail in mails):
         state.wake()  # their mail can be marked now
     return drafts
 
 
-def _file(journal: Journal, imap: Imap, use: str, mails: list[Outgoing]) -> None:
+def _file(journal: Journal, inbox: Inbox, use: str, mails: list[Outgoing]) -> None:
     """Together, unless they are too large for that or the server refuses one."""
     if len(mails) == 1 or outgoing.size(journal, mails) <= FILE_BYTES:
         copies = {mail.message_id: raw for mail in mails if (raw := outgoing.raw(journal, mail))}
-        try:
-            if copies:
-                folder.file(imap, use, copies)
-        except Unreachable:
-            raise
-        except Problem as problem:
-            if len(mails) == 1:
-                _not_filed(journal, mails[0], problem)
-        else:
-            _filed(journal, mails)
-            return
-    for mail in mails if len(mails) > 1 else ():
-        _file(journal, imap, use, [mail])
+        refusal = inbox.attempt(lambda: copies and folder.file(inbox.connection.imap, use, copies))
+        if not refusal:
+            return _filed(journal, mails)
+        if len(mails) == 1:
+            return _not_filed(journal, mails[0], refusal)
+    for mail in mails:
+        _file(journal, inbox, use, [mail])
+    return None
 
 
 def _filed(journal: Journal, mails: list[Outgoing]) -> None:

@@ -2,16 +2,16 @@
 
 import select
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from claude_mail.config.settings import Settings
-from claude_mail.errors import Problem, Unreachable
+from claude_mail.errors import Problem, SettingsError, Unreachable
 from claude_mail.journal import queue, skipped
 from claude_mail.journal.db import Journal
 from claude_mail.mail.dial import Connection
 from claude_mail.mail.imap import BATCH, DELETED, FetchRefused, Imap, Stored
-from claude_mail.poll import bookmark
+from claude_mail.poll import bookmark, marks
 
 LISTEN_EVERY = 2  # seconds between looks while runs are in flight, or where there is no IDLE
 SEARCH_EVERY = 30  # also with no word of news, which not every server gives
@@ -19,6 +19,10 @@ HEADER = "[HEADER]"
 _MOST_DROPS = 12  # connections spent after one search on finding the mail that breaks them
 
 Fetched = dict[int, Stored | Problem]
+
+
+def fetched_well(mails: Fetched) -> list[Stored]:
+    return [mail for mail in mails.values() if isinstance(mail, Stored)]
 
 
 class Inbox:
@@ -66,7 +70,7 @@ class Inbox:
         self.uidvalidity, self._drops = imap.uidvalidity, 0
         if not self._bookmark or self._bookmark.uidvalidity != imap.uidvalidity:
             last = bookmark.last_uids(imap)
-            headers = [mail for mail in self.fetch(last, HEADER).values() if isinstance(mail, Stored)]
+            headers = fetched_well(self.fetch(last, HEADER))
             self._bookmark = bookmark.place(self._journal, self.uidvalidity, max(last, default=0), headers)
         self._searched, self._last_uid = now, max(found, default=0)
         return set(found)
@@ -82,19 +86,18 @@ class Inbox:
     def search_again(self) -> None:
         self._searched = 0
 
-    def fetch_ahead(self, uids: Sequence[int]) -> None:
-        """Their headers, for the next `fetch`, which will meet any failure again."""
+    def fetch_ahead(self, uids: Sequence[int]) -> list[Stored]:
+        """The first headers. They are kept for the next `fetch`, which will meet any failure again."""
         with suppress(Problem):
             self._headers = self.fetch(uids[:BATCH], HEADER)
+        return fetched_well(self._headers)
 
     def fetch(self, uids: Sequence[int], section: str) -> Fetched:
         """Each mail that is still there, or why it cannot be had. One bad mail costs no other its turn."""
         ahead, self._headers = self._headers, {}
         if section == HEADER and list(ahead) == list(uids):
             return ahead
-        imap = self.imap
-        if imap.uidvalidity != self.uidvalidity:
-            raise Unreachable(f"{imap.server} has just renumbered its mail")
+        imap = self._as_searched()
         try:
             found = {mail.uid: mail for mail in imap.fetch(uids, section)}
             empty = {mail.uid: mail for mail in imap.fetch([uid for uid in uids if uid not in found])}
@@ -109,6 +112,25 @@ class Inbox:
         no_content = FetchRefused(f"{imap.server} gave no content for it")
         present = (mail.uid for mail in sorted((found | empty).values()) if DELETED not in mail.flags)
         return {uid: found.get(uid, no_content) for uid in present}
+
+    def mark(self, uids: Collection[int], flags: Sequence[str]) -> Problem | None:
+        """Returns why the server will not."""
+        return self.attempt(lambda: marks.add(self._as_searched(), sorted(uids), flags)) if uids else None
+
+    def attempt(self, change: Callable[[], object]) -> Problem | None:
+        """Returns why the server will not make it: it says no, or hangs up twice though it can be reached."""
+        try:
+            self.connection.run(change)
+        except Problem as problem:
+            if not self.connection.kept or isinstance(problem, SettingsError):
+                self._as_searched()
+            return problem
+        return None
+
+    def _as_searched(self) -> Imap:
+        if self.imap.uidvalidity != self.uidvalidity:
+            raise Unreachable(f"{self.imap.server} has just renumbered its mail")
+        return self.imap
 
     def wait(self, wake: int, longest: float, idle: bool, busy: bool) -> None:
         """Until there may be new mail, `wake` can be read, or `longest` seconds have passed."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from claude_mail.errors import Problem
+from claude_mail.errors import JournalProblem, LoginRefused, Problem, SettingsError, Unreachable
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Check, Fate, Verdict
 from claude_mail.journal import requests, skipped
@@ -21,7 +21,7 @@ from claude_mail.poll import marks, resending
 from claude_mail.poll.accept import accept
 from claude_mail.poll.delivery import Delivery
 from claude_mail.poll.fates import Fates
-from claude_mail.poll.inbox import HEADER, Inbox
+from claude_mail.poll.inbox import HEADER, Inbox, fetched_well
 from claude_mail.poll.meanwhile import meanwhile
 from claude_mail.poll.state import PassState
 from claude_mail.records import Mail
@@ -29,6 +29,7 @@ from claude_mail.runs import handle
 from claude_mail.runs.routing import Routed
 
 FETCH_BYTES = 2_000_000  # of small mails in one round trip
+_NO_MAILS_FAULT = (JournalProblem, LoginRefused, SettingsError, Unreachable)
 _ANSWERED = Check("replay", False, "the mailbox marks it as answered: to ask again, write a new one")
 
 
@@ -68,7 +69,7 @@ class Intake:
         """While the settings are invalid, by the last good ones. Other mail waits for the new ones."""
         inbox, uids = self._inbox, [uid for uid in uids if uid not in self._looked_at]
         for batch in batches(uids):
-            headers = [mail for mail in inbox.fetch(batch, HEADER).values() if isinstance(mail, Stored)]
+            headers = fetched_well(inbox.fetch(batch, HEADER))
             wanted = [h for h in headers if not inbox.is_old(h) and not self._gate.screen(Head(h.raw))]
             for header, body in self._bodies(wanted):
                 verdict = judge(self._gate, inbox.imap, header, body) if isinstance(body, bytes) else None
@@ -110,8 +111,6 @@ class Intake:
                         wanted.append(header)
                     elif not bounces.resembles(head) or self._read_bounce(header):
                         refused.append((header, verdict))
-        if wanted:
-            self._delivery.expect()
         self.fates.turn_away(refused)
         return wanted
 
@@ -147,6 +146,7 @@ class Intake:
 
     def _record(self, header: Stored, verdict: Verdict, unfetched: str = "") -> None:
         if verdict.fate is Fate.PASS:
+            self._delivery.expect()
             uidvalidity = self._inbox.uidvalidity
             verdict = accept(self._settings, self._journal, uidvalidity, header, verdict, unfetched=unfetched)
         if verdict.fate is Fate.PASS:
@@ -156,10 +156,10 @@ class Intake:
 
     @contextmanager
     def _alone(self, header: Stored) -> Iterator[None]:
-        """A `Problem` is the settings', the journal's or the server's. Any other error is this mail's."""
+        """What goes wrong in the block defers this mail."""
         try:
             yield
-        except Problem:
+        except _NO_MAILS_FAULT:
             raise
         except Exception as error:
             log.debug("uid %s failed", header.uid, exc_info=True)
@@ -170,7 +170,7 @@ class Intake:
         if header.raw and self.fates.is_time_to_tell(header.uid):
             try:
                 return self._record(header, self._gate.judge(header.raw, header.arrived, False), str(problem))
-            except Problem:
+            except _NO_MAILS_FAULT:
                 raise
             except Exception:
                 log.debug("uid %s failed", header.uid, exc_info=True)

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable
 from typing import TypeVarTuple
 
-from claude_mail.config.settings import Settings
 from claude_mail.errors import LoginRefused, Problem
 from claude_mail.journal import lock
 from claude_mail.journal.db import Damaged, Journal
+from claude_mail.mail.smtp import Smtp
 from claude_mail.poll import agenda, filing, lingering, restored, trouble
 from claude_mail.poll.delivery import Delivery
 from claude_mail.poll.inbox import LISTEN_EVERY, Inbox
@@ -28,11 +28,11 @@ Given = TypeVarTuple("Given")
 
 class Loop:
     def __init__(
-        self, settings: Settings, journal: Journal, inbox: Inbox, deadline: float, linger: bool
+        self, journal: Journal, inbox: Inbox, smtp: Smtp | None, deadline: float, linger: bool
     ) -> None:
-        self.state = PassState(settings, journal, linger)
+        self.state = PassState(journal.settings, journal, linger)
         self.inbox = inbox
-        self.delivery = Delivery(self.state)
+        self.delivery = Delivery(self.state, smtp)
         self.intake = Intake(self.state, inbox, self.delivery)
         self.slots = Slots(self.state, self.delivery)
         self._least_deadline = deadline
@@ -112,7 +112,7 @@ class Loop:
         state = self.state
         filing.mark(state, self.inbox)
         self.intake.fates.mark_ignored()
-        if filing.file_outgoing(state, self.inbox.connection.imap, at_leisure=self._quiet):
+        if filing.file_outgoing(state, self.inbox, at_leisure=self._quiet):
             self._quiet = False
         if self._quiet and not state.journal.fact("pruned"):
             prune(state.settings, state.journal)

@@ -27,5 +27,5 @@ def add(imap: Imap, uids: Sequence[int], flags: Sequence[str]) -> None:
 
 def is_answered(imap: Imap, mail: Stored) -> bool:
     """Any folder but INBOX may be in a person's own mailbox, where replying to one's request flags it too."""
-    personal = imap.folder.upper() != "INBOX" and imap.keeps_keywords
+    personal = imap.folder.upper() != "INBOX" and (imap.keeps_keywords or imap.readonly)
     return _ANSWERED_BY_US in mail.flags or (ANSWERED in mail.flags and not personal)

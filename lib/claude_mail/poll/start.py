@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from claude_mail import logs
 from claude_mail.config.settings import Settings, load
@@ -17,6 +17,11 @@ from claude_mail.errors import Problem
 from claude_mail.journal import lock
 from claude_mail.logs import log
 from claude_mail.mail.dial import Connection
+from claude_mail.poll.meanwhile import meanwhile
+
+if TYPE_CHECKING:
+    from claude_mail.journal.db import Journal
+    from claude_mail.poll.inbox import Inbox
 
 HEARD_WITHIN = 10  # seconds that a command waits for a running pass to take notice
 _ANEW = "Unseen mail is taken up; older threads start anew"
@@ -106,7 +111,6 @@ def _pass(settings: Settings, connection: Connection, deadline: float, linger: b
     from claude_mail.journal.db import Damaged, Journal
     from claude_mail.poll import agenda, trouble
     from claude_mail.poll.inbox import Inbox
-    from claude_mail.poll.meanwhile import meanwhile
 
     with Journal(settings, locked=True) as journal:
         queue.new_pass(journal)
@@ -119,15 +123,8 @@ def _pass(settings: Settings, connection: Connection, deadline: float, linger: b
             raise
         except Problem as error:
             trouble.begin(journal, problem := error)
-        if new_mail:
-            with meanwhile(lambda: import_module("claude_mail.poll.loop")):
-                inbox.fetch_ahead(new_mail)
         if new_mail or due:
-            from claude_mail.poll.loop import Loop
-
-            return Summary(
-                journal.noted, Loop(settings, journal, inbox, deadline, linger).work(new_mail, problem)
-            )
+            return Summary(journal.noted, _work(journal, inbox, new_mail, problem, deadline, linger))
         if not problem:
             inbox.settle()
         if not journal.fact("pruned"):
@@ -135,6 +132,25 @@ def _pass(settings: Settings, connection: Connection, deadline: float, linger: b
 
             prune(settings, journal)
         return Summary(journal.noted, problem)
+
+
+def _work(
+    journal: "Journal",
+    inbox: "Inbox",
+    new_mail: list[int],
+    problem: Problem | None,
+    deadline: float,
+    linger: bool,
+) -> Problem | None:
+    """Each import is made while a server is awaited."""
+    with meanwhile(lambda: import_module("claude_mail.poll.early")):
+        headers = inbox.fetch_ahead(new_mail) if new_mail else []
+    from claude_mail.poll import early
+
+    smtp = early.smtp(journal, (header for header in headers if not inbox.is_old(header)))
+    from claude_mail.poll.loop import Loop
+
+    return Loop(journal, inbox, smtp, deadline, linger).work(new_mail, problem)
 
 
 @contextmanager
