@@ -45,6 +45,23 @@ def latency(delay: float = 0) -> Iterator[Row]:
     yield Row("`watch`: IDLE notice to sent reply", f"{took:.0f} ms", "", "")
 
 
+def follow_up(delay: float = 0) -> Iterator[Row]:
+    """To a lingering pass. Dovecot itself holds each IDLE notice back for half a second."""
+    took = []
+    with mailbox(delay) as world:
+        world.ask("Task 0")
+        world.start("poll", "--linger", "--quiet")
+        until(lambda: world.sent)
+        for number in range(1, 8):
+            time.sleep(number / 2)
+            world.ask(f"Task {number}", reply_to=world.sent[-1])
+            began = time.perf_counter()
+            until(lambda number=number: len(world.sent) > number)
+            took.append((time.perf_counter() - began) * 1000)
+    ours = f"{statistics.median(took):.0f} ms, at most {max(took):.0f} ms"
+    yield Row("Lingering: a follow-up's arrival to its sent reply", ours, "", "")
+
+
 def memory(delay: float = 0) -> Iterator[Row]:
     with mailbox(delay) as world:
         watch, sizes = psutil.Process(world.start("watch", "--quiet").pid), []

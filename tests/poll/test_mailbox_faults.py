@@ -1,5 +1,6 @@
 """A request is found whoever looked at it, runs once whatever is lost, and blocks no other."""
 
+import fcntl
 import json
 import re
 import resource
@@ -192,6 +193,13 @@ def test_the_lock_outlives_a_deleted_state_dir(world, tmp_path, usual):
     process.wait(30)
     poll(world)
     assert len(agent.runs(world)) == len(world.sent) == 1 and "You said" in text(world.sent[0])
+
+
+def test_a_release_that_knows_only_the_lock_in_state_dir_is_not_joined(world):
+    world.state_dir.mkdir()
+    with (world.state_dir / "pass.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert json.loads(world.run("poll", "--json").stdout)["skipped"]
 
 
 def test_a_pruned_journal_shrinks_and_an_empty_one_is_logged(world):

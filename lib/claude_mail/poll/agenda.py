@@ -3,14 +3,14 @@
 import math
 import time
 
-from claude_mail.journal import queue
+from claude_mail.journal import queue, tasks
 from claude_mail.journal.db import Journal
 
 
 def next_due(journal: Journal, after: float = -1) -> float:
     """The first such time later than `after`, or infinity."""
     due = queue.next_due(journal, after)
-    return math.inf if due is None else due
+    return min(math.inf if due is None else due, tasks.next_due(journal, after))
 
 
 def anything_due(journal: Journal) -> bool:

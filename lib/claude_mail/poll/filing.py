@@ -77,7 +77,7 @@ def _file(journal: Journal, inbox: Inbox, use: str, mails: list[Outgoing]) -> No
     """Together, unless they are too large for that or the server refuses one."""
     if len(mails) == 1 or outgoing.size(journal, mails) <= FILE_BYTES:
         copies = {mail.message_id: raw for mail in mails if (raw := outgoing.raw(journal, mail))}
-        refusal = inbox.attempt(lambda: copies and folder.file(inbox.connection.imap, use, copies))
+        refusal = inbox.attempt(lambda: folder.file(inbox.connection.imap, use, copies)) if copies else None
         if not refusal:
             return _filed(journal, mails)
         if len(mails) == 1:

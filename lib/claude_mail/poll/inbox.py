@@ -16,6 +16,7 @@ from claude_mail.poll import bookmark, marks
 LISTEN_EVERY = 2  # seconds between looks while runs are in flight, or where there is no IDLE
 SEARCH_EVERY = 30  # also with no word of news, which not every server gives
 HEADER = "[HEADER]"
+_SOON = 0.25
 _MOST_DROPS = 12  # connections spent after one search on finding the mail that breaks them
 
 Fetched = dict[int, Stored | Problem]
@@ -34,7 +35,7 @@ class Inbox:
         self._searched, self._last_uid = 0.0, 0
         self._headers: Fetched = {}  # fetched ahead
         self._drops = 0
-        self._patience = 1
+        self._patience = _SOON
         connection.server = lambda: self._settings.imap
 
     @property
@@ -136,7 +137,7 @@ class Inbox:
         """Until there may be new mail, `wake` can be read, or `longest` seconds have passed."""
         if idle and self.imap.can_idle():
             # Some servers never announce a mail that came just before IDLE, so look again soon after work.
-            self._patience = LISTEN_EVERY if busy else min(self._patience * 2, SEARCH_EVERY)
-            self.imap.idle(wake, min(self._patience, longest))
+            self._patience = _SOON if busy else min(self._patience * 2, SEARCH_EVERY)
+            self.imap.idle(wake, min(LISTEN_EVERY if busy else self._patience, longest))
         else:
             select.select([wake], [], [], min(LISTEN_EVERY, longest))

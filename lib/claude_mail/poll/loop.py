@@ -19,7 +19,7 @@ from claude_mail.poll.intake import Intake
 from claude_mail.poll.prune import prune
 from claude_mail.poll.slots import Slots
 from claude_mail.poll.state import PassState
-from claude_mail.runs import controls
+from claude_mail.runs import controls, timekeeping
 
 # Seconds before the next try, at first and at most. Providers lock an account that keeps failing to log in.
 RECONNECT, LOG_IN_AGAIN = (0.5, 60), (15, 900)
@@ -105,7 +105,10 @@ class Loop:
     def _start_due(self, online: bool) -> None:
         """In every round, also with the mailbox out of reach. No mail starts then: a stop may be waiting."""
         self.delivery.send_due()
-        if not self._invalid and self.slots.start_due(mail_too=online):
+        if self._invalid:
+            return
+        timekeeping.accept_due(self.state.journal)
+        if self.slots.start_due(mail_too=online):
             self._quiet = False
 
     def _file(self) -> None:
