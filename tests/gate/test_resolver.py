@@ -42,7 +42,7 @@ def answer(query, zone):
     return reply.pack()
 
 
-def test_records_absence_and_outage(world, monkeypatch):
+def test_records_absence_and_outage(world):
     resolver = Resolver(("127.0.0.1", world.dns.port))
     world.dns.records["long.example"] = ["x" * 3000, "short"]  # too long for UDP
     world.dns.mx["example.org"] = ["a.example", "b.example"]
@@ -55,8 +55,7 @@ def test_records_absence_and_outage(world, monkeypatch):
     with pytest.raises(DnsOutage, match="SERVFAIL"):
         resolver.txt("other.example")
     world.dns.stop()
-    monkeypatch.setattr(module, "TIMEOUT", 0.1)
-    with pytest.raises(DnsOutage, match="DNS_SERVER"):
+    with pytest.raises(DnsOutage, match=r"refused.*DNS_SERVER"):  # at once, and not as silence
         resolver.txt("other.example")
 
 
@@ -116,4 +115,4 @@ def test_the_systems_servers_come_from_resolv_conf(tmp_path, monkeypatch):
     with pytest.raises(DnsOutage, match="names no DNS server"):
         Resolver().txt("a")
     conf.write_text("#nameserver 127.0.0.9\nsearch lan\nnameserver 127.0.0.53 # stub\nnameserver ::1\n")
-    assert Resolver()._client().nameservers == ["127.0.0.53", "::1"]
+    assert [server.address for server in Resolver()._client().nameservers] == ["127.0.0.53", "::1"]

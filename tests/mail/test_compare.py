@@ -15,7 +15,7 @@ from claude_mail.mail.text.html import to_text
 from claude_mail.mail.text.written import Sent, Word, read, remember
 from claude_mail.replies.answer import Answer, Button, HeldItem, compose_answer
 from claude_mail.text import printable
-from support.quoting import ATTRIBUTIONS, BOT, SUBJECT, UNMARKED, marked
+from support.quoting import ATTRIBUTIONS, BANNER, BOT, SUBJECT, UNMARKED, marked
 
 ANA = "Ana Ruiz <ana@example.org>"
 WORDS = """I can't tell which rows are **stale**, so I did not delete the file. See [the docs](https://a.example/db?x=1)
@@ -36,14 +36,12 @@ ANSWER = Answer(
     WORDS, held=HELD, buttons=BUTTONS, code="K7Q-M2X", changes=["M app.py"], footer="12 s · $0.04"
 )
 MAIL = compose_answer(ANSWER, Letter(BOT, ANA, SUBJECT), None, lambda: 10**7, str)
-OURS = [Sent("Re: Other", "Another answer."), remember(SUBJECT, MAIL.text, MAIL.html, str)]
+OURS = [Sent("Re: Other", "Another answer."), Sent(*remember(SUBJECT, MAIL.text, MAIL.html, str))]
+OURS = [sent._replace(actions=[item.text for item in HELD]) for sent in OURS]
 PLAIN, PAGE = MAIL.text, to_text(MAIL.html)
 OUTLOOK = f"{'_' * 32}\n{UNMARKED[0]}"
-BANNER = (
-    "CAUTION: This email originated from outside of the organization. Do not click links or open attachments"
-    " unless you recognize the sender and know the content is safe."
-)
 DATES = [
+    "Monday, January 4, 2027 at 9:05\u202fAM",
     *("Monday, January 4, 2027 9:05:12 AM", "lunes, 4 de enero de 2027 9:05 a. m.", "2027年1月4日 9:05"),
     *("Monday, January 4, 2027 9:05:12 AM (UTC-05:00) Eastern Time (US & Canada)", "4. januar 2027 09.05"),
     *("Mon, 4 Jan 2027 09:05:12 +0100 (CET)", "segunda-feira, 4 de janeiro de 2027 09:05", "4 January 2027"),
@@ -101,6 +99,7 @@ def quotes(text):
         *(f"{opener}\n\n{marked(text)}" for opener in ATTRIBUTIONS),
         *(f"{opener}\n\n{text}" for opener in UNMARKED if not opener.endswith((" The", ": x"))),
         marked(f"{ATTRIBUTIONS[0]}\n\n{text}"),
+        marked(f"On 4 Jan 2027, at 09:05, {BOT} wrote:\n\n\ufeff{text}"),  # an iPhone, if we have no name
         marked(text),
         f"-------- Original message --------From: {BOT} Date: 1/4/27 9:05 AM To: {ANA} Subject: {SUBJECT} "
         + text.replace("\n", ""),
@@ -147,6 +146,32 @@ def test_no_mail_with_words_added_anywhere_approves():
             continue  # said twice
         assert (written.word, written.resembles) == (None, Word("go")), changed
         assert written.doubt and added.split()[0] in written.text, changed
+
+
+@pytest.mark.parametrize("opener", [ATTRIBUTIONS[0], ATTRIBUTIONS[4], ATTRIBUTIONS[9], UNMARKED[0]])
+def test_words_added_to_the_clients_own_lines_approve_nothing(opener):
+    quoted = "Which database?" if opener in UNMARKED else "> Which database?"
+    for gap in re.finditer(r"\s|$", opener):
+        for added in ("postgres", "the file", "7"):
+            changed = f"{opener[: gap.start()]} {added}{opener[gap.start() :]}"
+            assert reading(f"go\n\n{changed}\n\n{quoted}").word is None, changed
+
+
+def test_an_opener_that_was_excused_may_come_again_with_another_time():
+    mail = "go\n\nOn Mon, Jan 4, 2027 at 9:05 AM old box <bot@example.org> wrote:\n> Which database?"
+    later = mail.replace("Mon, Jan 4, 2027 at 9:05 AM", "Tue, Jan 5, 2027 at 1:10 PM")
+    assert reading(later).word is None and reading(later, excused=reading(mail).doubt).word == Word("go")
+    named = [OURS[1]._replace(author=f"old box <{BOT}>")]
+    assert read(mail, SUBJECT, ANA, bot=BOT, in_thread=True, ours=named).word == Word("go")
+
+
+def test_a_cut_down_list_is_noticed_whatever_the_template_says():
+    ours = [
+        Sent(SUBJECT, "Fertig.\n\nWartet: rm old.db now\n\nWartet: git push", ["rm old.db now", "git push"])
+    ]
+    for quoted, word in ((ours[0].text, Word("go")), ("Wartet: rm old.db now", None)):
+        mail = f"{ATTRIBUTIONS[0]}\n{marked(quoted)}\n\ngo"
+        assert read(mail, SUBJECT, ANA, bot=BOT, in_thread=True, ours=ours).word == word
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from claude_mail.mail.text import ATTACHED_MESSAGE
 from claude_mail.mail.text.signoffs import without_signature
 from claude_mail.mail.text.written import Word, asks_question, read
-from support.quoting import BOT, GMAIL, HISTORIES, OUTLOOK, SUBJECT, marked
+from support.quoting import BANNER, BOT, GMAIL, HISTORIES, OUTLOOK, SUBJECT, marked
 
 ANA = "Ana Ruiz <ana@example.org>"
 NOTICE = (
@@ -78,6 +78,8 @@ FOOTERS = [
 ]
 BUTTON = "ABCDEFGHIJKLMNOPQRSTUV2345"
 GOES = [
+    *("Approve all", "All approved", "Go ahead with both", "That's fine, go ahead", "Good to go", "OK to go"),
+    *("Nice work! Go ahead 🙌", "go ;)", "Morning, just go", "I approve this"),
     *("Let’s go", "You can go ahead", "go ahead and run it", "Go now"),
     *(
         "Go, thanks!",
@@ -112,6 +114,8 @@ CONDITIONS = [
     "but skip step 2",
     "Actually wait",
     "But Not To Production",
+    *("Manager Approval Required", "Needs lead approval", "Port 8080", "10 Minutes From Now", "Best Effort"),
+    *("cc bob@example.com", "Ana Must Confirm", "thanks anyway"),
     "Staging Only",
     "Staging",
     "Tomorrow",
@@ -166,6 +170,15 @@ def recognise(text, subject=SUBJECT, sender=ANA):
         ("go 2 K7Q\u2011M2X", Word("go", (2,), "K7Q-M2X")),
         ("go K7Q-M2X 1,2", Word("go", (1, 2), "K7Q-M2X")),
         ("No.", Word("no")),
+        ("No 1, 3", Word("no", (1, 3))),
+        ("go for 1 only", Word("go", (1,))),
+        *((text, Word("no")) for text in ("Don't go", "Sorry, no", "no 👎", "Reject all")),
+        *(
+            (text, Word("stop"))
+            for text in ("hey stop!", "Hold on, stop", "Stop what you're doing", "stop...oops")
+        ),
+        *((f"{BANNER}\n\n{name}", Word(name)) for name in ("go", "no", "stop")),
+        (f"no {BUTTON}\n\nWe are regulated.", Word("no", code=BUTTON)),
         ("no K7Q-M2X", Word("no", (), "K7Q-M2X")),
         ("STOP!!!", Word("stop")),
         ("status\n-- \nDo not go gentle into that good night", Word("status")),
@@ -185,7 +198,7 @@ def recognise(text, subject=SUBJECT, sender=ANA):
             (name, Word(name))
             for name in ("undo", "redo", "diff", "apply", "help", "cost", "grants", "schedules", "sessions")
         ),
-        *((f"{name} {BUTTON}", Word(name, code=BUTTON)) for name in ("go", "no", "undo", "stop")),
+        *((f"{name} {BUTTON}", Word(name, code=BUTTON)) for name in ("go", "no", "undo", "redo", "stop")),
         ("Please undo that, thanks", Word("undo")),
         ("go always", Word("go", always=True)),
         ("Go 2 always K7Q-M2X", Word("go", (2,), "K7Q-M2X", always=True)),
@@ -207,11 +220,13 @@ def test_words_as_people_type_them(text, word):
             "go on",
             "gone",
             "go away",
-            "don't go",
+            "go to 2",
+            "approve all 3",
             '"go"',
             "go -2",
         ),
-        *("go 1.5", "go 3-1", "go 2 not 1", "go - 2", "go2", "go 2 and", "go 👎", "~~go~~", "~go~", "no 2"),
+        *("go 1.5", "go 3-1", "go 2 not 1", "go - 2", "go2", "go 2 and", "go 👎", "~~go~~", "~go~"),
+        *("No. 2", "no, 2", "hey no, go", "Hi wait, go", "👎 go", "sorry, go"),
         *("stop using tabs", "status of the build", "undo 2", "go\nno", ""),
         *(
             "ok",
@@ -370,6 +385,9 @@ def test_nothing_is_learned_from_a_whole_message_or_a_go(text):
         ("If CI is green, go.", "go", "If CI is green, go."),
         ("The plan is sound.\ngo", "go", "The plan is sound."),
         ("go?", "go", "go?"),
+        ("Go ahead with the delete", "go", "Go ahead with the delete"),
+        ("Don't push, it came from outside.\n\ngo", "go", "Don't push, it came from outside."),
+        ("Please go through the logs", None, ""),
         ("undo\nonly the docs", "undo", "only the docs"),
         ("Go through the logs", None, ""),
         ("Undo the last commit", None, ""),
@@ -380,6 +398,13 @@ def test_doubt_names_the_words_in_the_way(text, name, doubt):
     written = reading(f"{text}\n\n{GMAIL}")
     assert (written.word, written.resembles and written.resembles.name, written.doubt) == (None, name, doubt)
     assert written.text == text
+
+
+def test_a_label_above_every_mail_can_be_excused():
+    doubted = reading("Internal use\n\ngo\n\nWe are regulated.")
+    again = "Internal use\n\ngo K7Q-M2X\n\nWe are regulated."
+    assert reading(again).word is None and reading(again, excused=doubted.doubt).word.code == "K7Q-M2X"
+    assert reading(f"Not the second\n{again}", excused=doubted.doubt).word is None
 
 
 def test_a_question_is_told_from_code_and_links():

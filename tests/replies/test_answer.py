@@ -237,6 +237,7 @@ def test_an_override_added_later_is_noticed(tmp_path):
         ({"held": [PUSH._replace(number=3)]}, "`number`"),
         ({"held": [PUSH._replace(keeps=["any new branch"])]}, "`keeps`"),
         ({"doubt": "unless"}, "`doubt`"),
+        ({"others": ["M ship.sh"]}, "`others`"),
     ],
 )
 def test_an_override_is_used_unless_it_hides_what_must_be_seen(tmp_path, change, named):

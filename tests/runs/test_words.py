@@ -81,7 +81,8 @@ def test_a_list_stays_open_with_its_numbers_and_a_go_counts_only_for_what_its_ma
     assert "already been used" in text(answer(world, held, "go 1"))
     last = answer(world, held, "go")
     assert ran() == ["one", "two", "three"]
-    assert "4. Held" in text(answer(world, last, "no 5"))
+    refused = text(answer(world, last, "no 5"))
+    assert "Refused" in refused and "4. Held" in refused and "5. Held" not in refused
     assert ran() == ["one", "two", "three"]
 
 
@@ -107,7 +108,7 @@ def test_a_button_works_once_for_its_recipient_and_is_answered_in_the_thread(wor
     assert ran() == ["one"] and to_owner["Message-ID"] in done["References"]
     assert "has been used" in text(press(world, to_owner, "Go"))
     held = hold(world, "two")
-    refused = press(world, held, "No")
+    refused = press(world, held, "No", FOOTER)
     assert "Refused" in text(refused) and refused["Subject"] == held["Subject"]
     assert "was refused" in text(press(world, held, "Go")) and ran() == ["one"]
 

@@ -6,6 +6,10 @@ ANSWER = (
     "The tests pass now.\n\n1. git push origin main\n\nReply go to approve, or\nno\nto refuse.\n\n12 s, $0.04"
 )
 WHO = f"Claude <{BOT}>"
+BANNER = (
+    "CAUTION: This email originated from outside of the organization. Do not click links or open attachments"
+    " unless you recognize the sender and know the content is safe."
+)
 
 # These stand over lines marked with ">".
 ATTRIBUTIONS = [

@@ -9,7 +9,7 @@ from claude_mail.cli.parser import add_shared, identity_of, load_settings
 from claude_mail.errors import Problem, UsageError
 from claude_mail.journal import approvals, grants, requests
 from claude_mail.journal.db import Journal
-from claude_mail.poll.start import poll as handle_now
+from claude_mail.poll.start import hand_over
 from claude_mail.records import Approval, Contents, Held
 from claude_mail.runs import lists, local
 from claude_mail.service.owner import owner_only
@@ -53,7 +53,7 @@ def _answer(args: argparse.Namespace, command: str, word: str, always: bool) -> 
         first = requests.of_thread(journal, approval.thread)[0]
         contents = Contents("", first.subject, word, picks=args.only, always=always, approval=approval.id)
         request = local.accept(journal, approval.thread, settings.owner, contents, word)
-    handle_now(settings)
+    hand_over(settings)
     actions = [held.action.text for held in picked]
     data = {"request": request.id, "code": approval.code, "answer": word, "actions": actions}
     return Result(data, f'Answered "{word}" to list {approval.code}. The result is mailed in its thread.')

@@ -9,7 +9,9 @@ import time
 from typing import Any
 
 import dns.exception
+import dns.message
 import dns.nameserver
+import dns.query
 import dns.resolver
 
 from claude_mail.errors import Unreachable
@@ -25,6 +27,23 @@ _MAX_ALIASES = 8
 
 class DnsOutage(Unreachable):
     """No server gave an answer, so nothing is known about the name."""
+
+
+class _Server(dns.nameserver.Do53Nameserver):
+    """Asked through a connected socket, since only that hears at once that nothing listens there."""
+
+    def query(self, request: Any, timeout: float, *args: Any, **options: Any) -> dns.message.Message:
+        if options["max_size"]:
+            return super().query(request, timeout, *args, **options)
+        family, kind, _, _, address = socket.getaddrinfo(self.address, self.port, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as udp:
+            udp.connect(address)
+            udp.send(request.to_wire())
+            udp.setblocking(False)
+            answer: dns.message.Message = dns.query.receive_udp(
+                udp, None, time.time() + timeout, raise_on_truncation=True, ignore_errors=True, query=request
+            )[0]
+        return answer
 
 
 class Resolver:
@@ -92,7 +111,9 @@ class Resolver:
         if self._server:
             host, port = self._server
             address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0][4][0]
-            client.nameservers = [dns.nameserver.Do53Nameserver(str(address), port)]
+            client.nameservers = [_Server(str(address), port)]
+        else:
+            client.nameservers = [_Server(str(address)) for address in client.nameservers]
         client.timeout = TIMEOUT / max(2, len(client.nameservers))
         client.use_edns(payload=_UDP_BYTES)
         return client

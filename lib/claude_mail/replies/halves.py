@@ -135,6 +135,7 @@ def _in_notes(answer: Answer) -> Answer:
     notes = (
         [f"These words were in the way: {answer.doubt}", answer.doubt_advice] if answer.doubt_advice else []
     )
+    notes += [f"Changed meanwhile, not by this run: {change}" for change in answer.others]
     notes += [f"Grant used: {grant}" for grant in answer.used]
     notes += [f"Will follow up {when}: {prompt}" for when, prompt in answer.follow_ups]
     held = [
@@ -148,6 +149,7 @@ def _required(values: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     yield "`body`", [values["body"]]
     yield "`doubt` and `doubt_advice`", [*values["doubt"], values["doubt_advice"]]
     yield "`used`", values["used"]
+    yield "`others`", values["others"]
     yield "`follow_ups`", [line for item in values["follow_ups"] for line in item["lines"]]
     if held := values["held"]:
         yield "`code`", [values["code"]]

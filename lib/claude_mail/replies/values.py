@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 
 class HeldItem(NamedTuple):
@@ -17,7 +17,7 @@ class HeldItem(NamedTuple):
 class Button(NamedTuple):
     """Opens a new mail to our own address. Its subject and body are never redacted."""
 
-    label: Literal["Go", "No", "Undo", "Stop"]
+    label: str  # the templates draw Go, No, Undo and Stop
     subject: str
     body: str
 

@@ -71,6 +71,8 @@ def refuse(context: Context) -> str:
         context.tell_session(
             "The owner refused these held actions. Do not try them again:\n" + "\n".join(texts)
         )
+        if further := context.contents.argument:
+            context.tell_session(f"They wrote with that:\n{further}")
     return f"Refused. The {count(len(texts), 'held action')} will not be carried out."
 
 

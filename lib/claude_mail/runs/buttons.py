@@ -13,7 +13,7 @@ _LONGEST_SUBJECT = 60  # a long link breaks in some clients
 
 
 def new(
-    context: Context, label: Label, recipient: str, request: int, excused: str = ""
+    context: Context, label: str, recipient: str, request: int, excused: str = ""
 ) -> tuple[Button, answer.Button]:
     """To store, and to draw. The mail that it opens passes the three locks like any other."""
     code = base64.b32encode(os.urandom(17)).decode()[:26]

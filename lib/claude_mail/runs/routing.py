@@ -13,15 +13,8 @@ from claude_mail.records import Approval, Button, Thread
 from claude_mail.runs import lists
 
 OWNERS_WORDS = ("cost", "grants", "schedules", "sessions", "apply")
-_ACROSS_THREADS = (
-    "go",
-    "no",
-    "stop",
-    "undo",
-    "redo",
-    "diff",
-    "apply",
-)  # the owner's, about another sender's thread
+# The owner's, about another sender's thread.
+_ACROSS_THREADS = ("go", "no", "stop", "undo", "redo", "diff", "apply")
 _MOST_QUOTED = 30  # mails of ours with which a quote is compared
 
 
@@ -41,13 +34,8 @@ def route(journal: Journal, verdict: Verdict, head: Head, body: str, topic: str)
 class _Router:
     def __init__(self, journal: Journal, verdict: Verdict, head: Head, body: str, topic: str) -> None:
         assert verdict.desk
-        self._journal, self._verdict, self._head, self._body, self._topic = (
-            journal,
-            verdict,
-            head,
-            body,
-            topic,
-        )
+        self._journal, self._verdict = journal, verdict
+        self._head, self._body, self._topic = head, body, topic
         self._sender, self._desk = verdict.sender, verdict.desk
         own = threads.find(journal, self._sender, head.references)
         self._own = own if own and own.desk == self._desk.name else None  # or that desk has been removed
@@ -115,6 +103,10 @@ class _Router:
         journal, head, bot = self._journal, self._head, self._journal.settings.from_address
         answered = button.message_id if button else answered or head.in_reply_to
         ours = outgoing.texts(journal, thread.id, self._sender, answered, _MOST_QUOTED) if thread else []
+        listed = thread and (approvals.in_mail(journal, answered) or approvals.latest(journal, thread.id))
+        actions = (
+            [journal.settings.redact(h.action.text) for h in lists.still_waiting(listed)] if listed else []
+        )
         # An unknown In-Reply-To is our own, rewritten on its way, or a third party's, whose words are news.
         known = not head.in_reply_to or threads.find(journal, self._sender, [head.in_reply_to])
         return written.read(
@@ -124,7 +116,7 @@ class _Router:
             bot=bot,
             in_thread=thread is not None
             and bool(known or outgoing.find(journal, answered) or bot in self._body.lower()),
-            ours=[Sent(*each) for each in ours],
+            ours=[Sent(subject, text, actions, journal.settings.mail_from) for subject, text in ours],
             endings=threads.endings(journal, self._sender),
             excused=button.excused if button else excused,
             topic=button.subject if button else "",

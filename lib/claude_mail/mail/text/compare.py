@@ -91,7 +91,7 @@ def _best(reply: str, start: int, ours: Sequence[Sent]) -> Found | None:
         quote = tokens(reply, start, 10_000 + max(map(len, halves), default=0))
         pairs = set(pairwise(token.word for token in quote))
         halves.sort(key=lambda half: -len(pairs.intersection(pairwise(words(half)))))
-        results = filter(None, (_align(reply, quote, half, tokens(half)) for half in halves[:3]))
+        results = filter(None, (_align(reply, quote, half, ours[0].actions) for half in halves[:3]))
         found = max(results, key=lambda each: (each.size, -len(each.typed)), default=None)
         if len(ours) == 1 or (found and found.share > 0.9 and not found.typed and found.purity > 0.9):
             break
@@ -104,7 +104,8 @@ def _folded(word: str) -> str:
     return re.sub(r"[\xad\u200b-\u200d\u2060]", "", unicodedata.normalize("NFKC", word)).casefold()
 
 
-def _align(reply: str, quote: list[Token], text: str, mail: list[Token]) -> Found | None:
+def _align(reply: str, quote: list[Token], text: str, actions: Sequence[str]) -> Found | None:
+    mail = tokens(text)
     theirs, ours = [token.word for token in quote], [token.word for token in mail]
     blocks = _believed(_blocks(theirs, ours), text, mail)
     if not blocks:
@@ -126,19 +127,25 @@ def _align(reply: str, quote: list[Token], text: str, mail: list[Token]) -> Foun
         size / len(ours),
         size / len(quote),
         size,
-        _cuts_list(ours, blocks),
+        len(actions) > 1 and _cuts_list(ours, blocks, [words(action) for action in actions]),
     )
 
 
-def _cuts_list(ours: list[str], blocks: list[Match]) -> bool:
-    """Each action of a list starts as "2. Held:". The last is taken to be as long as the shortest other."""
-    starts = [at for at, (number, word) in enumerate(pairwise(ours)) if word == "held" and number.isdecimal()]
-    if len(starts) < 2:
-        return False
-    spans = list(pairwise([*starts, starts[-1] + min(end - start for start, end in pairwise(starts))]))
+def _cuts_list(ours: list[str], blocks: list[Match], actions: list[list[str]]) -> bool:
+    """Whether the quote shows part of the list, or names an action, and lacks another."""
+    text, spans = f" {' '.join(ours)} ", list[range]()
+    end = len(text)
+    for action in reversed(actions):  # the list comes after any mention of them
+        if action and (at := text.rfind(f" {' '.join(action)} ", 0, end)) >= 0:
+            first, end = text.count(" ", 0, at), at + 1
+            spans.insert(0, range(first, first + len(action)))
     quoted = {at for block in blocks for at in range(block.b, block.b + block.size)}
-    shares = [len(quoted.intersection(range(*span))) / len(range(*span)) for span in spans]
-    return max(shares) > 0 and min(shares) <= 0.5
+    if len(spans) < 2 or all(2 * len(quoted.intersection(span)) > len(span) for span in spans):
+        return False
+    heading = min(after.start - before.stop for before, after in pairwise(spans)) // 2
+    shown = f" {' '.join(ours[at] for at in sorted(quoted))} "
+    in_list = quoted.intersection(range(spans[0].start - heading, spans[-1].stop))
+    return bool(in_list) or any(f" {' '.join(action)} " in shown for action in actions)
 
 
 def _blocks(theirs: list[str], ours: list[str]) -> list[Match]:

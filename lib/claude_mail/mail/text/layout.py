@@ -8,7 +8,16 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from claude_mail.mail.text import ATTACHED_MESSAGE, compare, openers, phrases, quotes, signoffs, subjects
+from claude_mail.mail.text import (
+    ATTACHED_MESSAGE,
+    banners,
+    compare,
+    opener_words,
+    openers,
+    quotes,
+    signoffs,
+    subjects,
+)
 from claude_mail.mail.text.sent import Sent
 
 _CONTEXT_LINES, _CONTEXT_CHARACTERS = 3, 500
@@ -97,13 +106,15 @@ def _around(
     tail = text[line_end:].split("\n")
     quoted_tail = list(takewhile(lambda line: marked and line.lstrip()[:1] in ("", ">"), tail))
     last = text[found.end : line_end] + "\n".join(quoted_tail)
-    gap = _without_banner(re.sub(r"(?m)^[>\s]*1[.)]\s+\Z", "", "\n".join(head[end:])))
+    gap = banners.without_banner(_unmarked(re.sub(r"(?m)^[>\s]*1[.)]\s+\Z", "", "\n".join(head[end:]))))
     others = len(compare.words(gap + last)) + sum(len(compare.words(text[a:b])) for a, b in found.typed)
     scant = found.share < 0.5 and (found.size < others or (not marked and found.purity < 0.3))
     if scant and not (bot and bot.lower() in "".join(head[start:end][:2]).lower()):
         return None
 
-    in_opener = _typed_into_opener([_unmarked(line) for line in head[start:end]], subject, sender, ours)
+    titles = [subject, *(sent.subject for sent in ours)]
+    people = f"{sender} {bot} {ours[0].author}"
+    in_opener = opener_words.typed([_unmarked(line) for line in head[start:end]], titles, people)
     inside, parts, at = [*in_opener], [*in_opener], found.start
     if compare.words(gap):
         inside.append(_unmarked(gap))
@@ -138,47 +149,13 @@ def _opener(head: list[str], subject: str, first: int | None) -> tuple[int, int]
         opener = openers.find(bare, at, subject)
         span, at = ((at, opener.end), opener.end) if opener else (span, at + 1)
     if span:  # "CAUTION: …" looks like one more header
-        banner = (at for at in range(span[0] + 1, span[1]) if not bare[at - 1] and _has_banner(bare[at]))
+        banner = (
+            at for at in range(span[0] + 1, span[1]) if not bare[at - 1] and banners.has_banner(bare[at])
+        )
         return span[0], next(banner, span[1])
     start = last - len(list(takewhile(lambda line: line.lstrip().startswith(">"), reversed(head[:-1]))))
     start = start if first is None or first < last - _NEAR else min(start, first)
     return start, start
-
-
-def _typed_into_opener(lines: list[str], subject: str, sender: str, ours: Sequence[Sent]) -> list[str]:
-    """We cannot know how a client words these lines, but we know the subject, and how each line ends."""
-    titles = [subject, *(sent.subject for sent in ours)]
-    known = {word for title in (*titles, sender) for word in compare.words(title)}
-    typed, titled = [], False
-    text = re.sub(r"(?<=[^\W\d]|[<(,])\n(?=.{0,40}[:：]$)", " ", "\n".join(lines))  # a wrapped attribution
-    for at, line in enumerate(text.split("\n")):
-        label, value = openers.labelled(line) if "\n" in text.strip() else ("", line)
-        titled = bool(re.fullmatch(phrases.SUBJECT, label.lower())) or (
-            titled and not label and "@" not in line
-        )
-        if titled:
-            odd = not set(compare.words(subjects.added(value, titles))) <= known
-        else:
-            odd = signoffs.has_hedge(value, known) or not set(compare.words(openers.trailing(value))) <= known
-            if at and not re.search(r"@|\d[:./h-]\d|\d{4}", line):  # so names under a label, or a label alone
-                new = [word for word in value.split() if not set(compare.words(word)) <= known]
-                named = len(new) < 4 and all(word[0].isalpha() and not word[0].islower() for word in new)
-                odd |= bool(new) and not (named if label else openers.is_label(line))
-        if odd:
-            typed.append(line)
-    return typed
-
-
-def _without_banner(text: str) -> str:
-    """Without the sentences that the sender's gateway put above our mail."""
-    if not _has_banner(text):
-        return text
-    sentences = re.split(r"(?<=[.!:\]])\s+|\n\n", _unmarked(text))
-    return "\n".join(sentence for sentence in sentences if not _has_banner(sentence))
-
-
-def _has_banner(text: str) -> bool:
-    return bool(re.search(phrases.GATEWAY_BANNER, " ".join(_unmarked(text).lower().split())))
 
 
 def _without_own_history(lines: list[str], subject: str, address: str) -> tuple[str, str]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
-from claude_mail.mail.text import compare, signoffs, subjects, wording
+from claude_mail.mail.text import banners, compare, opener_words, signoffs, subjects, wording
 from claude_mail.mail.text.layout import Layout
 from claude_mail.mail.text.wording import Word
 
@@ -41,8 +42,15 @@ class Signer(NamedTuple):
         return lines[: min((tails[tail] for tail in excused), default=len(lines))]
 
     def excuses(self, text: str) -> bool:
-        wanted = compare.words(text)
-        return any(compare.words(line) == wanted for line in self.excused.split("\n") if line)
+        wanted = opener_words.undated(text)
+        return any(opener_words.undated(line) == wanted for line in self.excused.split("\n") if line)
+
+    def unheaded(self, lines: list[str]) -> list[str]:
+        """Without what a server put above their words: a banner, or lines that were excused."""
+        lines = banners.below_banner(lines)
+        return list(
+            dropwhile(lambda line: not line or (not wording.said(line).word and self.excuses(line)), lines)
+        )
 
 
 def of(layout: Layout, subject: str, retitled: str, signer: Signer) -> Meant:
@@ -53,8 +61,7 @@ def of(layout: Layout, subject: str, retitled: str, signer: Signer) -> Meant:
         lines, retitled = [subjects.without_phrase(subject), *lines], ""
     elif layout.quotes and _says_nothing(layout.above, signer):  # a client's signature may stand on top
         lines = [signoffs.tidy(line) for line in layout.below]
-    while lines and not lines[0]:
-        del lines[0]
+    lines = signer.unheaded(lines)
     if lines and len(pieces := re.split(_DEVICE_GLUED, lines[0][: wording.LONGEST], maxsplit=1)) > 1:
         lines[:1] = pieces if signoffs.is_device_line(pieces[1]) else lines[:1]
 
@@ -64,8 +71,10 @@ def of(layout: Layout, subject: str, retitled: str, signer: Signer) -> Meant:
     if retitled and (signer.excuses(retitled) or wording.said(retitled)[:2] == (word, "")):
         retitled = ""
     if word and word.name not in wording.IRREVERSIBLE:
-        alone = not inside and signoffs.is_closing(signer.unsigned(after), signer.header)
-        return Meant(word) if alone else Meant()
+        after = signer.unsigned(after)
+        if not inside and signoffs.is_closing(after, signer.header):
+            return Meant(word)
+        return Meant(word, rest=_joined([*after, *inside])) if word.code else Meant()  # so under any footer
     if word:
         after = signer.unsigned(after)
         after = [] if signoffs.is_signature(after, signer.header) else after

@@ -74,10 +74,35 @@ GATEWAY_TAGS = (
     "|unsigned|scanned|marketing|newsletter|graymail|outside|internet|untrusted|unclassified|official"
 )
 GATEWAY_GLUE = "e-?mail|mail|message|msg|sender|source|suspected|possible|probable|likely|use|from|sec"
-# What a gateway writes above a mail that it lets in, and so above the quote of ours.
+# What a gateway writes above a mail that it lets in: sentences with one of the first, in these words.
 GATEWAY_BANNER = (
-    r"(?:caution|warning|attention|external(?: e-?mail| sender)?)\W*$|external (?:e-?mail|sender)\b"
+    r"(?:caution|warning|attention|achtung|external(?: e-?mail| sender)?)\W*$|external (?:e-?mail|sender)\b"
     r"|(?:originated|came|comes|sent|is) from (?:outside|an? (?:external|untrusted))"
     r"|(?:click|open)\w* (?:on )?(?:any )?(?:links|attachments)|you don.t often get e-?mail from"
     r"|learn why this is important|außerhalb (?:der|ihrer)|provient de l.extérieur"
+    r"|before you click|when in doubt, contact|report anything suspicious"
+    r"|links (?:oder|und) anhänge|liens ou .{0,20}pièces jointes"
+)
+BANNER_WORDS = (
+    "anything contact department desk doubt help helpdesk report security service team "
+    "a an and any are at attachments attention be before can care careful caution cautious click clicking "
+    "com comes came company confirm content contents do does domain don e email especially exercise "
+    "expected expecting external extra from get has have if important in information is it its know known "
+    "learn links mail message network never not of often on open opening or organisation organization "
+    "originated our outside people please recognise recognize reply responding safe sender senders sent "
+    "someone source sources sure suspicious t take that the them there these they think this to trust "
+    "trusted unexpected unknown unless untrusted use verify warning was were when why with you your "
+    "absender achtung anhänge auf außerhalb dem den denn der diese es ihrer keine kennen klicken kommt "
+    "nachricht nicht oder öffnen sei sie stammt und von wenn ce cet cliquez courriel de des extérieur "
+    "jointes l les liens n ne ou ouvrez pas pièces provient sur votre "
+)
+
+# All that an English client writes in an attribution or a header block, but for names and numbers.
+CALENDAR = (
+    r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?"
+    r"|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+OPENER_WORDS = (
+    "on|at|wrote|writes|you|by|via|quoting|original|replied|message|from|sent|date|to|cc|subject|re|reply"
+    "|behalf|of|importance|high|normal|low|[ap]m?|m|gmt|utc"
 )

@@ -45,8 +45,7 @@ def first(lines: list[str], subject: str) -> tuple[int | None, int | None]:
     quote = next(iter(_Scan(lines, subject, by_prose=False).quotes), None)
     if quote is None or (marked is not None and marked < quote.start):
         return marked, marked
-    inner = lines[quote.start].lstrip().startswith(">") and not quote.opener.author.startswith(">>>")
-    end = quote.opener.end + quote.start * inner
+    end = quote.opener.end
     return quote.start, quote.start if end == quote.start + 1 else end  # Samsung runs on in that line
 
 
@@ -125,7 +124,7 @@ class _Scan:
         inner = [line.lstrip("> ") for line in lines[at : min(end, at + 40)]]
         first = openers.next_text(inner, 0)
         opener = openers.find(inner, first, self.subject) if first < len(inner) else None
-        return _Quote(at, end, True, opener) if opener else None
+        return _Quote(at, end, True, opener._replace(end=at + opener.end)) if opener else None
 
     def _after_marked(self, at: int) -> int:
         lines = self.lines

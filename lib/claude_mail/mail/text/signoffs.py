@@ -81,15 +81,16 @@ _SECOND_THOUGHTS = (
 )
 _HEDGES = (
     r"\b(?:not|never|only|just|unless|until|after|before|if|when|once|without|then|also|later|tomorrow"
-    r"|tonight|assuming|provided|pending|"
-    r"stop|hold|undo|ignore|nope|i|nicht|nur|erst|nein|ohne|wenn|pas|seulement|non|sans|solo|sólo"
+    r"|tonight|assuming|provided|pending|subject to|approv\w+|confirm\w*|requir(?:es?|ed)|need(?:s|ed)?|must"
+    r"|should|sign.?off|decides?|beforehand|afterwards|anyway|back.?up first|\d+ (?:min|hour|day)\w*"
+    r"|from now|stop|hold|undo|ignore|nope|i|nicht|nur|erst|nein|ohne|wenn|pas|seulement|non|sans|solo|sólo"
     r"|não|niet|alleen|inte|ikke|nie|не|нет|только|staging|prod|dry.?run)\b|\bno\b(?![.:]| ?\d)|\?(?!\w)"
     r"|[不别別勿只但仅僅]|ないで|だけ|말고|하지"
 )
 _ORDERS = (
     r"(?:and|or|please|use|run|make|do|leave|keep|delete|remove|drop|add|send|tell|check|try|fix|change|set"
     r"|rename|revert|omit|exclude|avoid|see|call|get|start|update|ask|let|be|to|on|in|for|with"
-    r"|go)\b(?![-.:])|(?:at|by|um|à) \d"
+    r"|go|cc|ping|notify|from|as)\b(?![-.:])|(?:at|by|um|à) \d"
 )
 # A lone capitalised word is taken for a name, unless it is one of these.
 _NOT_NAMES = (
@@ -110,8 +111,9 @@ _ROLES = (
     r"engineer|developer|manager|director|head of|lead\b|founder|officer|analyst|designer|consultant"
     r"|scientist|\bc[eotfi]o\b|\bvp\b"
 )
-_COMPANY = r"\b(?:corp|corporation|inc|ltd|limited|llc|llp|plc|gmbh)\b|株式会社|有限公司"
+_COMPANY = r"\b(?:corp|corporation|inc|ltd|(?<=\w )limited|llc|llp|plc|gmbh)\b|株式会社|有限公司"
 _OFFICIAL = f"{_CONTACT}|{_ROLES}|{_COMPANY}"
+_POSTAL = r"\d{5}|\d{4} \w|, .*\d{4}|^\d+ \w+ \w|\b[a-z]{1,2}\d\w? \d[a-z]{2}\b"
 
 
 def tidy(line: str) -> str:
@@ -235,16 +237,19 @@ class _Card:
             line = line[closing.end() :]
             if line in ("", ":)", ":-)", "🙂", "😊", "🙏", "👍"):
                 return True
+            if closing[0][-2].isalpha() and line.lower() != "claude" and self.sender is not None:
+                self.signed_off = False  # "Best effort": with no comma, only their own name will do
         written, line = line, re.sub(r"^(?:--?|[–—~]|//?|i\. ?[AV]\.|ppa\.) ?", "", line)
         lower = line.lower()
         if re.search(f"{_TURNS}|{_HEDGES}", re.sub(r"\S+[@/]\S+|www\.\S+", "", lower)) or re.match(
             _ORDERS, lower
         ):
             return False
-        if (not self.named or " " not in line) and re.search(_NOT_NAMES, re.split("[,|@/]", lower)[0]):
+        start = re.split("[,|@/]", lower)[0]
+        if (not self.named or not re.search(rf"{_OFFICIAL}|\d", lower)) and re.search(_NOT_NAMES, start):
             return False
         if self.named:
-            self.loose = not (self.titled or re.search(rf"{_OFFICIAL}|\d{{4}}|^\d+ \w+ \w", lower))
+            self.loose = not (self.titled or re.search(f"{_OFFICIAL}|{_POSTAL}", lower))
             self.titled = bool(re.search(_ROLES, lower)) and not re.search(r"[,|@·•]| at ", lower)
             return self._is_detail(line)
         self.named = True

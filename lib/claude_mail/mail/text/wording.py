@@ -13,37 +13,56 @@ BUTTON = "[A-Z2-7]{26}"
 IRREVERSIBLE = ("go", "undo", "redo", "apply")
 LONGEST = 200  # characters in a line that is a word
 
+_ALL = (
+    r"(?:(?:all|both) of (?:them|these|those)|(?:them |it )?all(?! \d)|both|everything|it|that|this|them"
+    r"|these|those)"
+)
 _WORDINGS = {
-    "go": "(?:you (?:can|may) |let's )?go(?: ahead(?: and (?:do|run) (?:it|that|them))?| for it| now)?"
-    "|good to go|(?:i )?approved?",
-    "no": "no go|no|(?:i )?(?:refused?|reject(?:ed)?|declined?)|deny|denied|not approved",
+    "go": "(?:you (?:can|may) |let's |just |(?:good|ok|okay|fine|clear) to )?"
+    f"go(?:[ -]ahead(?: and (?:do|run) {_ALL})?| for it)?(?: with {_ALL}| all(?! \\d)| both)?"
+    f"(?: of them)?(?: now)?|(?:i |all )?approved?(?: {_ALL})?|you have my (?:go(?:-ahead)?|approval)",
+    "no": f"no(?: go| way| to {_ALL})?|(?:i )?(?:refused?|reject(?:ed)?|declined?|deny)(?: {_ALL})?|denied"
+    "|not approved|(?:don't|do not) go(?: ahead)?",
     "undo": "undo(?: it| that| this)?",
-    "redo": "redo",
+    "redo": "redo(?: it| that| this)?",
     "apply": "apply(?: it| that| this)?",
     **{name: name for name in ("status", "diff", "help", "grants", "schedules", "sessions")},
     "cost": "costs?",
 }
 # These may as well answer a question of the agent's.
 _WEAK = {
-    "go": "yes|yep|yeah|yup|lgtm|do it|run it|ship it|proceed|confirm(?:ed)?",
-    "no": "nope|nah|(?:don't|do not)(?: (?:do|run) (?:it|that))?",
+    "go": f"yes(?: to {_ALL})?|yep|yeah|yup|lgtm|(?:just )?(?:do|run|ship) it|(?:ok(?:ay)? to )?proceed"
+    "|confirm(?:ed)?",
+    "no": f"nope|nah|(?:don't|do not)(?: (?:do|run) {_ALL})?",
 }
-_GREETING = r"(?:hi|hello|hey|dear|good (?:morning|afternoon|evening))(?: there| claude| [^\W\d]+(?=[,!]|$))?"
+_NO_NAME = "go|no|nope|not|never|wait|hold|stop|cancel|abort|halt|later|tomorrow|maybe|undo|redo|status|yes"
+_GREETING = (
+    r"(?:hi|hello|hey|dear|(?:good )?morning|good (?:afternoon|evening))"
+    rf"(?: there| claude| (?!(?:{_NO_NAME})\b)[^\W\d]+(?=[,!]|$))?"
+)
 _POLITE = (
-    r"please|pls|(?:many )?thanks(?: a lot| so much)?|thank you(?: very much| so much)?|thx|ty|cheers|claude"
+    r"please|pls|plz|(?:many )?thanks(?: a lot| so much| again| in advance)?"
+    r"|thank you(?: very much| so much)?|thx|tnx|ty|ta|cheers|claude"
 )
+_GOOD = r"(?:good|great|fine|perfect|ok(?:ay)?)"
 _AGREEING = (
-    r"ok(?:ay)?|sure|great|perfect|fine|alright|all right|cool|(?:looks|sounds|all) good(?: to me)?|\+1"
-    r"|:-?\)|[👍👌✅✔☑🚀🙏🙂😊😀🎉💯🆗]"
+    r"(?:(?:(?:that|this|it|all)(?:'s| is)?(?: all)? )?(?:looks |sounds )?)"
+    rf"{_GOOD}(?: (?:to|by|with) me| work| job)?|nice(?: work| job| one)?|well done|awesome|excellent|sure"
+    r"|cool|alright|all right|\+1|[:;]-?\)|[👍👌✅✔☑🚀🙏🙂😊😀😃😄😁☺😉😎🎉🥳💯🆗👏🙌💪🤞🤝🔥✨❤💚🟢]"
 )
-_GAP = r"(?:[ .!?,;。、¡¿*`\ufe0f\U0001f3fb-\U0001f3ff]|:(?!-?\))|(?<= )-(?= \D))*+"
+_DISAGREEING = r"sorry|[👎❌🚫]"  # beside a no
+_GAP = r"(?:[ .!?,。、¡¿*`\ufe0f\U0001f3fb-\U0001f3ff]|[:;](?!-?\))|(?<= )-(?= \D))*+"
 _PICKS = r"#?\d{1,3}(?:-\d{1,3})?(?:(?:,? and |, ?| ?& ?| )#?\d{1,3}(?:-\d{1,3})?)*"
 _END = r"(?![^\W_]|['-]\w|\.\d)"
 _STOP = (
-    r"(?:(?:can|could) you (?:please )?)?(?:stop(?: working(?: on(?= it| th))?)?|cancel|abort|halt)"
-    r"(?: (?:(?:the|this) (?:run|task|job|request)|it|that|this|everything))?"
+    r"(?:(?:can|could) you (?:please )?)?(?:stop(?: working(?: on(?= it| th))?| running)?|cancel|abort|halt)"
+    r"(?: (?:(?:the|this|that|my) (?:run|task|job|request|agent|work)|it|that|this|everything|all"
+    r"|what(?:ever)? you(?:'re| are) doing))?"
 )
-_URGENT = r"wait|no|oh|oops|sorry|actually|just|(?:right )?now|immediately|[🛑✋⛔]"
+_URGENT = (
+    r"wait|no|oh|oops|whoa|sorry|actually|just|(?:hold|hang) on|never ?mind|(?:right |for )?now"
+    r"|(?:right )?t?here|immediately|at once|right away|asap|[🛑✋⛔❌🚫]"
+)
 _CONDITION = (
     r"but|and|if|only|except|after|before|when|once|unless|until|without|not|provided|assuming|then|as long"
     r"|tomorrow|later|tonight|at \d"
@@ -51,7 +70,7 @@ _CONDITION = (
 # Each mail that holds a word has one of these, so that most are settled with no more than this.
 _HINT = (
     r"\b(?:go|no|stop|cancel|abort|halt|status|undo|redo|diff|apply|help|costs?|grants|schedules|sessions|y[eu]"
-    r"[spa]h?|lgtm|it|proceed|confirm|approve|refuse|reject|decline|den[yi]|nope|nah|don't|do not)"
+    r"[spa]h?|lgtm|it|proceed|confirm|approv|refuse|reject|decline|den[yi]|nope|nah|don't|do not)"
 )
 
 
@@ -97,19 +116,21 @@ def said(line: str) -> Said:
     text = plain(line)
     word: Word | None = None
     at = done = _skip(text, 0)
-    agreeing = False
+    agreeing = disagreeing = False
     while at < min(len(text), LONGEST):
         if found := _match(f"{_GREETING}|{_POLITE}", text, at):
             pass
-        elif found := _match(_AGREEING, text, at):
-            agreeing = True
         elif (step := _wording(word, text, at) or _detail(word, text, at)) is not None:
             word, found = step
+        elif found := _match(_AGREEING, text, at):
+            agreeing = True
+        elif (not word or word.name == "no") and (found := _match(_DISAGREEING, text, at)):
+            disagreeing = True
         else:
             break
         done = found.end()
         at = _skip(text, done)
-    if word and word.name in IRREVERSIBLE and "?" in text[:at]:
+    if word and word.name in IRREVERSIBLE and (disagreeing or "?" in text[:at]):
         return Said(word, text, apart=True)
     if word and word.name == "no" and agreeing and text[:2].lower() == "no":  # "No, looks good"
         return Said(word, text, apart=True)
@@ -121,7 +142,8 @@ def resembles(line: str) -> Word | None:
     word, rest, apart = said(line[: 5 * LONGEST])
     if word and word.name in IRREVERSIBLE:
         hedged = re.match(rf"(?i)(?:{_CONDITION})\b|\W", rest) or word.picks or word.code
-        if apart or hedged or (word.name == "go" and not word.weak and not re.match(r"(?i)go \w+ \w", line)):
+        errand = re.search(r"(?i)\bgo (?!ahead|with|for )\w+ \w", line)  # "Go through the logs"
+        if apart or hedged or (word.name == "go" and not word.weak and not errand):
             return word
     for clause in re.split(r"[.!,;:] ", plain(line[-LONGEST:]))[1:]:
         word, rest, _ = said(clause)
@@ -137,7 +159,7 @@ def stop(line: str) -> tuple[Word, str] | None:
     found = re.match(
         rf"(?i){_GAP}(?:{filler}{_GAP}){{0,5}}{_STOP}(?: ({CODE}|{BUTTON}))?"
         rf"(?:{_GAP}(?:{filler}|{_STOP})){{0,9}}[*`]*"
-        r"(?:$|[.!?,;:]+(?: |$)|[!。、]| -+ | ?(?=[(\U0001f300-\U0001faff]))",
+        r"(?:$|[.!?,;:]+(?: |$)|\.{2,}|[!。、]| -+ | ?(?=[(\U0001f300-\U0001faff]))",
         text,
     )
     return (Word("stop", code=(found[1] or "").upper()), text[found.end() :].strip()) if found else None
@@ -166,16 +188,17 @@ def _wording(word: Word | None, text: str, at: int) -> tuple[Word, re.Match[str]
 def _detail(word: Word | None, text: str, at: int) -> tuple[Word, re.Match[str]] | None:
     if word is None:
         return None
-    coded = word.name in ("go", "no", "undo") and not word.code
+    coded = word.name in ("no", *IRREVERSIBLE) and not word.code
     if coded and (found := _match(rf"\(?({CODE}|{BUTTON})\)?", text, at)):
         return word._replace(code=found[1].upper(), weak=False), found
     if word.name == "grants" and not word.argument and (found := _match(r"remove #?(\w{1,40})", text, at)):
         return word._replace(argument=found[1]), found
-    if word.name != "go":
-        return None
-    if not word.weak and (found := _match("always", text, at)):
+    if word.name == "go" and not word.weak and (found := _match("always", text, at)):
         return word._replace(always=True), found
-    if not word.picks and (found := _match(rf"(?:with )?{_PICKS}", text, at)):
+    # "No, 2" and "No. 2" may ask for the second.
+    picking = word.name == "go" or (word.name == "no" and not word.weak and text[at - 2].isalnum())
+    glue = "with |for |on " if word.name == "go" else "to "
+    if picking and not word.picks and (found := _match(rf"(?:{glue})?{_PICKS}(?: only)?", text, at)):
         spans = [range(int(a), int(b or a) + 1) for a, b in re.findall(r"(\d+)(?:-(\d+))?", found[0])]
         if all(spans):
             return word._replace(picks=tuple(sorted({pick for span in spans for pick in span}))), found

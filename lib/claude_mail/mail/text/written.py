@@ -27,7 +27,7 @@ class Written(NamedTuple):
     word: Word | None = None
     doubt: str = ""  # the words that keep it from being `resembles`
     ending: str = ""  # may turn out to be how this sender signs
-    rest: str = ""  # further words after a stop
+    rest: str = ""  # further words after a stop, or after a no with a code
     resembles: Word | None = None
 
 
