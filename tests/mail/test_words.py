@@ -203,6 +203,7 @@ def recognise(text, subject=SUBJECT, sender=ANA):
         ("go always", Word("go", always=True)),
         ("Go 2 always K7Q-M2X", Word("go", (2,), "K7Q-M2X", always=True)),
         ("Go ahead with 1 and 2, thanks", Word("go", (1, 2))),
+        ("schedules resume", Word("schedules", argument="resume")),
         ("grants remove 12", Word("grants", argument="12")),
     ],
 )

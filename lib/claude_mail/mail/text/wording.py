@@ -193,6 +193,8 @@ def _detail(word: Word | None, text: str, at: int) -> tuple[Word, re.Match[str]]
         return word._replace(code=found[1].upper(), weak=False), found
     if word.name == "grants" and not word.argument and (found := _match(r"remove #?(\w{1,40})", text, at)):
         return word._replace(argument=found[1]), found
+    if word.name == "schedules" and not word.argument and (found := _match("resume", text, at)):
+        return word._replace(argument="resume"), found
     if word.name == "go" and not word.weak and (found := _match("always", text, at)):
         return word._replace(always=True), found
     # "No, 2" and "No. 2" may ask for the second.
