@@ -79,7 +79,12 @@ def test_a_list_stays_open_with_its_numbers_and_a_go_counts_only_for_what_its_ma
     rest = answer(world, held, "go 1, 2")
     assert ran() == ["one", "two"] and "3. Held" in text(rest) and "5. Held" in text(rest)
     assert "already been used" in text(answer(world, held, "go 1"))
-    last = answer(world, held, "go")
+    again = answer(world, held, "go")  # the first two have changed the workspace
+    assert "have changed since" in text(again) and ran() == ["one", "two"]
+    agent.script(world, agent.call("Bash", command="echo six >> ran"))
+    answer(world, rest, "And another")
+    assert "no 6" in text(answer(world, rest, "go 6"))
+    last = answer(world, rest, "go 3")
     assert ran() == ["one", "two", "three"]
     refused = text(answer(world, last, "no 5"))
     assert "Refused" in refused and "4. Held" in refused and "5. Held" not in refused
