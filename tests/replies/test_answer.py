@@ -124,6 +124,7 @@ def test_secrets_are_removed_everywhere(tmp_path):
     (tmp_path / "hunter2pw.txt").write_bytes(b"\xe9 HUNTER2PW")
     (tmp_path / "dump.db").write_bytes(b"\0hunter2pw")
     (tmp_path / "wide.txt").write_text("hunter2pw", "utf-16")
+    (tmp_path / "env.gz").write_bytes(gzip.compress(b"KEY=hunter2pw\n" * 50))
     said = "is hunter2pw"
     texts = dict.fromkeys(("doubt", "doubt_advice", "changes_title", "footer", "asked_by"), said)
     lists = dict.fromkeys(("notes", "results", "changes", "others", "used"), (said,))
@@ -135,7 +136,7 @@ def test_secrets_are_removed_everywhere(tmp_path):
     reply = Reply(answer._replace(diff=b"+hunter2pw"))
     assert reply.text.lower().count("[hidden]") == reply.html.count("[hidden]") == 19
     assert "hunter2" not in reply.text + reply.html
-    assert "Not attached: dump.db" in reply.text
+    assert "Not attached: dump.db" in reply.text and "env.gz, as it holds a secret" in reply.text
 
 
 def test_a_long_answer_is_attached_whole():

@@ -47,8 +47,8 @@ class Parcel:
     def add(self, name: str, data: bytes) -> None:
         text = data.decode(errors="surrogateescape")
         clean = self._redact(text)
-        if b"\0" in data and (clean != text or self._holds_wide_secret(text)):  # editing would corrupt it
-            self._leave(name, "it holds a secret")
+        if b"\0" in data and (why := self._objection(data, text, clean)):  # editing would corrupt it
+            self._leave(name, why)
             return
         data = clean.encode(errors="surrogateescape")
         if self._admit(name, len(data)):
@@ -57,10 +57,13 @@ class Parcel:
             self.files.append(File(next(free for free in names if free not in taken), data))
             self._room += room_for_file(0) - len(data)
 
-    def _holds_wide_secret(self, text: str) -> bool:
-        """As UTF-16 spells it."""
-        narrow = text.replace("\0", "")
-        return self._redact(narrow) != narrow
+    def _objection(self, data: bytes, text: str, clean: str) -> str:
+        from claude_mail.replies import archives  # only a binary file needs zipfile and lzma
+
+        narrow = text.replace("\0", "")  # as UTF-16 spells it
+        if clean != text or self._redact(narrow) != narrow:
+            return "it holds a secret"
+        return archives.objection(data, self._redact)
 
     def drop_last(self) -> None:
         self._leave(self.files.pop().name, _TOO_LARGE)
