@@ -27,7 +27,7 @@ def checkouts(delay: float = 0) -> Iterator[Row]:
         for number in range(FILES):
             (place := top / f"part{number // FILES_PER_FOLDER}").mkdir(parents=True, exist_ok=True)
             (place / f"file{number}.py").write_text(os.urandom(FILE_BYTES // 2).hex())
-        for words in (["init"], ["add", "-A"], ["-c", "gc.auto=0", "commit", "-m", "Start"], ["gc"]):
+        for words in (["init"], ["add", "-A"], ["-c", "gc.auto=0", "commit", "-m", "Start"]):
             _git(top, *words)
         values = {"MAIL_ADDRESS": "bot@example.org", "STATE_DIR": f"{scratch}/state"}
         settings = Settings(Identity("default", scratch / ".env", "default"), values, {})
@@ -46,14 +46,12 @@ def checkouts(delay: float = 0) -> Iterator[Row]:
             assert sum(1 for _ in tree.glob("part*/*.py")) == FILES
             return cost
 
-        costs = side_by_side({"git": lambda: timed(False), "ours": lambda: timed(True)}, ROUNDS)
-        git, ours = (cost.ms / 1000 for cost in costs.values())
-        yield Row(
-            f"A new checkout, {FILES:,} files",
-            f"{ours:.1f} s",
-            f"git clone: {git:.1f} s",
-            f"{ours / git:.2f}x",
-        )
+        for objects, command in (("loose", "status"), ("packed", "gc")):
+            _git(top, command)
+            costs = side_by_side({"git": lambda: timed(False), "ours": lambda: timed(True)}, ROUNDS)
+            git, ours = (cost.ms / 1000 for cost in costs.values())
+            work = f"A new checkout, {FILES:,} files, {objects} objects"
+            yield Row(work, f"{ours:.1f} s", f"git clone: {git:.1f} s", f"{ours / git:.2f}x")
 
 
 def _git(folder: Path, *words: str) -> None:

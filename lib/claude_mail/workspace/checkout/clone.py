@@ -48,7 +48,7 @@ class Made(NamedTuple):
 def make(record: Record, source: Source, terms: Terms) -> Made:
     """Where the thread left off, if it has work, and else at the owner's commit."""
     disk.delete(record.scratch)
-    disk.need(record.folder, 2 * disk.size(source.common / "objects"))  # the files take no less
+    disk.need(record.folder, source.size)
     had_work = record.saved or record.brought not in ("", record.start)
     earlier = source.git.commit(record.saved or record.brought) if had_work else ""
     if not earlier:

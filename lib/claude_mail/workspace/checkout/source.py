@@ -6,6 +6,7 @@ import shutil
 from functools import cached_property
 from pathlib import Path
 
+from claude_mail.workspace.checkout import disk
 from claude_mail.workspace.checkout.git import Config, Git
 
 HEADS = "refs/heads/"
@@ -51,6 +52,13 @@ class Source:
     @property
     def lfs(self) -> Path:
         return self.common / self.config.get("lfs.storage", "lfs")
+
+    @property
+    def size(self) -> int:
+        """Of a clone: its objects and, unless it is sparse, its files."""
+        whole = self.config.get("core.sparsecheckout") != "true"
+        listed = self.git.attempt("ls-tree", "-r", "-l", "HEAD").stdout if whole else b""
+        return disk.size(self.common / "objects") + sum(map(int, re.findall(rb" (\d+)\t", listed)))
 
     @property
     def borrowed(self) -> list[Path]:
