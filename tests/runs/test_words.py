@@ -1,6 +1,7 @@
 """Approving and stopping in one's own words, by button and at the desk."""
 
 import json
+import re
 
 from support import stand_in as agent
 from support.holding import BOB, hold
@@ -50,6 +51,19 @@ def test_under_an_unknown_footer_the_offered_way_works_and_a_plain_go_does_not(w
     assert ran() == ["one"] and "did not count" in text(doubted)
     press(world, doubted, "Go", FOOTER)
     assert ran() == ["one", "two"]
+
+
+def test_the_offered_way_keeps_the_picks_and_serves_redo_too(world, ran):
+    def insist(mail, words):
+        doubted = answer(world, mail, words + FOOTER)
+        return answer(world, doubted, re.search('reply "(.*?)"', text(doubted))[1] + FOOTER)
+
+    done = insist(hold(world, "one", "two"), "go 2")
+    assert ran() == ["two"]
+    undone = answer(world, done, "undo")
+    assert ran() == []
+    insist(undone, "redo")
+    assert ran() == ["two"]
 
 
 def test_a_footer_that_ended_requests_in_two_threads_is_a_signature(world, ran):

@@ -2,13 +2,11 @@
 
 import base64
 import os
-from typing import Literal
 
 from claude_mail.records import Button
 from claude_mail.replies import answer
 from claude_mail.runs.context import Context
 
-Label = Literal["Go", "No", "Undo", "Stop"]
 _LONGEST_SUBJECT = 60  # a long link breaks in some clients
 
 

@@ -76,7 +76,7 @@ class _Draft:
         self._context, self._letter = context, letter
         self._buttons: list[Button] = []
 
-    def offer(self, label: buttons.Label, request: int, excused: str = "") -> str:
+    def offer(self, label: str, request: int, excused: str = "") -> str:
         """Returns the words that the button sends."""
         button, link = buttons.new(self._context, label, self.recipient, request, excused)
         if self._context.desk.kind == "work":
@@ -144,8 +144,13 @@ def _item(held: Held) -> HeldItem:
 def _explain_doubt(context: Context, mail: _Draft) -> None:
     """The way that it gives works in spite of exactly the quoted words, so also under a forced footer."""
     word, doubt = context.contents.doubted, context.contents.doubt
-    sure = f"go {mail.reply.code}" if word == "go" and mail.reply.code else ""
-    if word == "undo" and (target := changes.last_changing(context.journal, context.thread.id)):
+    sure = ""
+    if word == "go" and mail.reply.code:  # it must approve no more than they asked for
+        picks, always = ", ".join(map(str, context.contents.picks)), "always" * context.contents.always
+        sure = " ".join(filter(None, ("go", picks, always, mail.reply.code)))
+    elif word in ("redo", "apply"):
+        sure = mail.offer(word, context.id, doubt)  # no template draws it
+    elif word == "undo" and (target := changes.last_changing(context.journal, context.thread.id)):
         sure = mail.offer("Undo", int(context.contents.argument or target.id), doubt)
     advice = f'Your mail did not count as "{word}", since these words might be a condition. '
     if sure:
