@@ -1,5 +1,6 @@
 """What an agent may do: one table of rules, each run through the command line and through MCP."""
 
+import gzip
 import json
 import os
 import shutil
@@ -238,6 +239,8 @@ def test_it_cannot_attach_secrets(box, agent):
     for path in (box.env_file, box.state_dir / "journal.sqlite", "~/.ssh/id", "link", "keys/id", "hard"):
         refused(agent, "private or hidden", "send", **mail, attach=[str(path)])
     refused(agent, "holds a secret", "draft", **mail, attach=["copy.txt"])
+    (box.home / "copy.gz").write_bytes(gzip.compress(box.env_file.read_bytes() * 3))
+    refused(agent, "holds a secret", "draft", **mail, attach=["copy.gz"])
     refused(agent, "not a plain file", "send", **mail, attach=["pipe"])
     refused(agent, "private or hidden|required", "send", to=["owner"], subject="Hi", body_file="link")
     (box.home / "report.txt").write_text("fine")

@@ -8,6 +8,7 @@ from pathlib import Path
 from claude_mail.config import places
 from claude_mail.errors import Problem
 from claude_mail.mailbox.connection import Mailbox
+from claude_mail.replies import archives
 
 MAX_BYTES = 50 * 1024 * 1024
 
@@ -83,3 +84,5 @@ def _require_no_secret(box: Mailbox, name: str, data: bytes) -> None:
     if box.agent:
         text = data.replace(b"\0", b"").decode(errors="replace")  # without its NULs, UTF-16 is read too
         box.require(box.settings.redact(text) == text, f"{name} holds a secret of this mailbox")
+        why = archives.objection(data, box.settings.redact)
+        box.require(not why, f"an agent may not use {name}: {why}")
