@@ -21,7 +21,7 @@ from scripts.reply_picture import ANSWER, DIFF, PUSH
 from support import past  # type: ignore[import-not-found]
 
 DAY = 86400
-HEIGHT = 940
+HEIGHT = 980
 CHORES = ("Why is CI red?", "Upgrade the lock file", "Review the open pull requests", "Draft release notes")
 STEPS = (
     ("allowed", "Bash pytest -q tests/test_dates.py"),
@@ -39,7 +39,7 @@ def month(journal: Journal) -> None:
         journal,
         "The date test fails",
         "It passes in the morning and fails at night. Fix it, and push.",
-        ANSWER.text.replace("**", ""),
+        ANSWER.text,
         ago=3000,
         steps=STEPS,
         held=[past.command(PUSH.text, PUSH.folder, PUSH.reason, PUSH.details)],

@@ -11,13 +11,15 @@ import pexpect
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from claude_mail.config.timetable import Timetable
 from claude_mail.demo.world import COMMAND
-from claude_mail.journal import grants, threads
+from claude_mail.journal import follow_ups, grants, schedules, threads
 from claude_mail.journal.db import Journal
 from claude_mail.journal.history import Span
 from claude_mail.records import Carried, Grant, GrantKind
 from claude_mail.reports import history, page
 from claude_mail.web import render
+from claude_mail.workspace.checkout import record
 from support import past
 from support import stand_in as agent
 from support.holding import hold
@@ -105,7 +107,8 @@ def test_it_tells_what_a_real_conversation_did_and_keeps_its_secrets(world, tab)
 def test_hostile_text_in_every_field_stays_text_at_any_width(journal, tab):
     bad, action = HOSTILE, past.command(HOSTILE, HOSTILE, HOSTILE, [HOSTILE])
     made = past.request(
-        journal, bad, bad, bad, sender=bad, steps=[(bad, bad)], held=[action], changes=[bad], refusal=bad,
+        journal, bad, bad, f"{bad}\n# {bad}\n`{bad}` **{bad}**\n|{bad}\n```{bad}", sender=bad,
+        steps=[(bad, bad)], held=[action], changes=[bad], refusal=bad,
         diff=f"diff --git {bad}\n@@ {bad}\n+{bad}\n-{bad}\n {bad}", files=["<b>" * 90],
         results=[Carried(1, bad, "done", bad)],
     )  # fmt: skip
@@ -113,6 +116,17 @@ def test_hostile_text_in_every_field_stays_text_at_any_width(journal, tab):
     threads.end_turn(journal, made.thread, bad, 0, "")
     grants.add(journal, Grant(GrantKind.HOST, bad, bad), threads.get(journal, made.thread), standing=True)
     journal.remember("trouble", bad)
+    follow_ups.add(journal, made.thread, time.time() + 60, bad)
+    entries = (f"[[schedule]]\nname = {json.dumps(name)}\ncron = '0 8 * * *'\n" for name in ("nightly", bad))
+    write(
+        journal.settings.home / "schedules.toml",
+        "".join(f"{e}prompt = {json.dumps(bad[:99])}\n" for e in entries),
+    )
+    schedules.put(journal, schedules.Standing("nightly", "", Timetable("0 8 * * *", ""), 0, 0, failures=99))
+    checkout = record.claim(journal.settings, bad, Path(bad), "key", set())
+    checkout.path.mkdir()
+    checkout.kept_for = [bad]
+    checkout.save()
     for sender in (OWNER, bad):
         journal.note("ignored", bad, sender=sender, subject=bad, uid=7, lock=bad, trust=bad, agent=bad)
     tab.goto(written(journal).as_uri())
@@ -123,6 +137,8 @@ def test_hostile_text_in_every_field_stays_text_at_any_width(journal, tab):
     text = tab.inner_text("main")
     assert text.count("<script>window.owned=1</script>") >= 35 and "&lt;{{7*7}}[x](y)" in text
     assert "\u202e" not in text and "<U+202E>" in tab.inner_text("#needs")
+    assert "claude-mail schedules resume nightly" in tab.inner_text("#needs")
+    assert all("window.owned" in tab.inner_text(f"#{part}") for part in ("schedules", "grants", "checkouts"))
     wider = "[...document.querySelectorAll('*')].filter(e => e.getBoundingClientRect().right > innerWidth)"
     colours = set()
     for width, scheme in ((1280, "light"), (320, "dark")):
@@ -164,6 +180,13 @@ def test_no_cut_halves_a_secret_and_every_projects_are_hidden(rig, journal):
     threads.set_project(journal, made.thread, "", rig.home / "other")
     text = written(journal).read_text().lower()
     assert "[…]" in text and not any(start.lower()[:7] in text for start in (TOKEN, PHRASE, PASSWORD))
+
+
+def test_a_secret_of_several_lines_is_hidden_in_a_diff(rig, journal):
+    write(rig.workspace / ".env", 'APP_SECRET="first-half\nsecond-half"\n')
+    past.request(journal, "Key", "Add it", diff="@@ -1 +1,2 @@\n+first-half\n-old\n+second-half\n")
+    text = written(journal).read_text()
+    assert "hold a secret" in text and "-half" not in text
 
 
 def test_a_long_span_loses_its_oldest_requests_with_a_note_but_not_their_cost(journal, monkeypatch):

@@ -1,6 +1,7 @@
 """Reading a span of the journal, for the report page."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,16 @@ class Kept(NamedTuple):
     diff: str
     events: list[Event]
     held: list[Held]  # those that its answer was the first to show
+
+
+@contextmanager
+def at_one_moment(journal: Journal) -> Iterator[None]:
+    """A pass may write and prune meanwhile: it is neither seen nor kept waiting."""
+    journal.rows("BEGIN")
+    try:
+        yield
+    finally:
+        journal.rows("ROLLBACK")
 
 
 def count(journal: Journal, span: Span) -> int:

@@ -1,14 +1,16 @@
 """Threads as timelines, newest first. A long text is shortened, and a long span loses its oldest part."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from claude_mail.agents import takeover
-from claude_mail.journal import history, threads
+from claude_mail.journal import follow_ups, history, threads
 from claude_mail.journal.db import Journal
 from claude_mail.journal.history import Kept, Span
 from claude_mail.mail.text import subjects
-from claude_mail.records import Event, Held, Mail, State, Task
+from claude_mail.records import Event, Held, Request, State, Task
 from claude_mail.replies import diff
 from claude_mail.replies.inert import shortened
 from claude_mail.reports.page_secrets import Censor
@@ -43,8 +45,7 @@ class Asked(NamedTuple):
 class Entry(NamedTuple):
     id: int
     time: float
-    sender: str
-    origin: str  # mail, schedule or desk
+    asker: str  # an address, or what else began it
     trust: str
     word: str
     text: str
@@ -53,6 +54,8 @@ class Entry(NamedTuple):
     seconds: float
     cost: float | None
     steps: list[Step]
+    step_count: int  # with those that are left out
+    objections: list[tuple[str, int]]  # how many were held, and how many denied
     results: list[tuple[str, str, str]]  # of what it approved: the action, its state and its output
     answer: str
     changes: str
@@ -114,11 +117,11 @@ def _timeline(journal: Journal, number: int, entries: list[Entry], censor: Censo
 
 def _entry(kept: Kept, censor: Censor) -> Entry:
     request, contents = kept.request, kept.contents
+    events = [event for event in kept.events if event.kind not in _ROUTINE]
     return Entry(
         id=request.id,
         time=request.received,
-        sender=request.sender,
-        origin={Mail: "mail", Task: "schedule"}.get(type(request.origin), "desk"),
+        asker=_asker(request),
         trust=next((event.trust for event in kept.events if event.kind == "accepted"), ""),
         word=request.word,
         text=_short(contents.text or contents.unreadable, censor).strip(),
@@ -126,7 +129,9 @@ def _entry(kept: Kept, censor: Censor) -> Entry:
         state=_state(kept),
         seconds=request.seconds,
         cost=request.cost,
-        steps=_steps([event for event in kept.events if event.kind not in _ROUTINE]),
+        steps=_steps(events),
+        step_count=len(events),
+        objections=list(Counter(e.kind for e in events if e.kind in ("held", "denied")).items()),
         results=[
             (_short(result.text, censor), result.state, _short(result.output, censor).rstrip())
             for result in request.results or ()
@@ -136,6 +141,12 @@ def _entry(kept: Kept, censor: Censor) -> Entry:
         diff=_start_of_diff(kept.diff, censor),
         held=[asked(held, censor) for held in kept.held],
     )
+
+
+def _asker(request: Request) -> str:
+    if isinstance(request.origin, Task):
+        return "Follow-up" if request.origin.id == follow_ups.TASK else f"Schedule {request.origin.id}"
+    return request.sender if request.origin else "At the desk"
 
 
 def _state(kept: Kept) -> str:
@@ -165,7 +176,10 @@ def _short(text: str, censor: Censor) -> str:
 def _start_of_diff(text: str, censor: Censor) -> str:
     """Cut between lines, each of which is hidden by itself if it is part of a longer secret."""
     start = text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT].rpartition("\n")[0] + "\n[…]\n"
-    return start and diff.redacted(start.encode(), censor.redact).decode()
+    sides = "\n".join(line for marks in ("+ ", "- ") for line in re.findall(f"(?m)^[{marks}](.*)", start))
+    if censor.redact(sides) == sides:  # as nearly always: far quicker than a look at each hunk
+        return start
+    return diff.redacted(start.encode(), censor.redact).decode()
 
 
 def _size(entry: Entry) -> int:

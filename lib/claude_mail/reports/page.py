@@ -9,7 +9,7 @@ from claude_mail.journal import history as stored
 from claude_mail.journal.db import Journal
 from claude_mail.journal.history import Span
 from claude_mail.records import Approval, Event, Grant, HeldState
-from claude_mail.reports import history, status
+from claude_mail.reports import history, schedules, status
 from claude_mail.reports.history import Asked, Timeline
 from claude_mail.reports.page_secrets import Censor
 from claude_mail.workspace.checkout import upkeep
@@ -51,6 +51,8 @@ class Page(NamedTuple):
     cost: float
     days: list[Day]
     threads: list[Timeline]
+    schedules: list[schedules.Scheduled]
+    follow_ups: list[schedules.Coming]
     grants: list[Grant]
     checkouts: list[upkeep.Listed]
     events: Events  # of no request
@@ -58,10 +60,16 @@ class Page(NamedTuple):
 
 def gather(journal: Journal, span: Span) -> Page:
     """What needs the owner, and what stands, is as of now whatever the span. Only ignored mail is not."""
-    now, owner, censor = time.time(), journal.settings.owner, Censor(journal)
+    with stored.at_one_moment(journal):
+        censor = Censor(journal)
+        return censor.whole(_page(journal, span, censor))
+
+
+def _page(journal: Journal, span: Span, censor: Censor) -> Page:
+    now, owner = time.time(), journal.settings.owner
     timelines = history.timelines(journal, span, censor)
     requests, days = stored.count(journal, span), stored.days(journal, span)
-    page = Page(
+    return Page(
         written=now,
         span=span,
         forgets_days=expiry.THREAD_DAYS * (span.since < now - expiry.THREAD_DAYS * expiry.DAY),
@@ -74,14 +82,17 @@ def gather(journal: Journal, span: Span) -> Page:
         cost=sum(cost for _, cost in days.values()),
         days=_every_day(days, span),
         threads=timelines,
+        schedules=schedules.listed(journal),
+        follow_ups=[
+            c._replace(subject=history.title(c.subject, censor)) for c in schedules.follow_ups(journal)
+        ],
         grants=grants.standing(journal),
         checkouts=[
             each._replace(subject=each.subject and history.title(each.subject, censor))
-            for each in upkeep.listed(journal)
+            for each in upkeep.listed(journal, sizes=False)
         ],
         events=_events(*stored.other_events(journal, span, owner, MOST_EVENTS), censor),
     )
-    return censor.whole(page)
 
 
 def _held(journal: Journal, approval: Approval, since: float, censor: Censor) -> HeldList:

@@ -4,11 +4,12 @@ import base64
 import hashlib
 import math
 import re
+import shlex
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from claude_mail import templates
 from claude_mail.reports.page import Page
@@ -19,6 +20,10 @@ _NOISE = re.compile(r"(?m)^index .*\n(?:--- .*\n\+\+\+ .*\n)?")
 _RUNS_OF_LINES = re.compile(
     r"(?m)^diff --git (?P<file>.*)\n"
     r"|(?P<added>(?:^\+.*\n)+)|(?P<removed>(?:^-.*\n)+)|(?P<same>(?:^ .*\n)+)|(?P<place>.*\n)"
+)
+_MARKDOWN = re.compile(
+    r"(?m)(?P<block>^ *```.*(?:\n(?! *```).*)*(?:\n *```\n?)?|(?:^\|.*\n?)+)"
+    r"|(?P<code>`[^`\n]+`)|(?P<strong>^#{1,6} .*|\*\*[^*\n]+\*\*)"
 )
 
 
@@ -34,11 +39,13 @@ def html(page: Page, typed: Callable[[str], str]) -> str:
         style=Markup(style),
         script=Markup(script),
         typed=typed,
+        quote=shlex.quote,
         count=count,
         duration=duration,
         clock=_clock,
         ceiling=_ceiling,
-        diff_runs=_diff_runs,
+        styled=_styled,
+        coloured=_coloured,
     )
 
 
@@ -57,8 +64,20 @@ def _ceiling(values: Sequence[float], least: float) -> float:
     return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= most)
 
 
-def _diff_runs(diff: str) -> Iterator[tuple[str, str]]:
-    """Lines of one kind stay together, which keeps a page with many diffs light."""
-    for found in _RUNS_OF_LINES.finditer(_NOISE.sub("", diff).removesuffix("\n") + "\n"):
+def _styled(answer: str) -> Markup:
+    """Markdown as an editor shows it, with every character kept. A parser would take seconds for a month."""
+    return Markup(
+        _MARKDOWN.sub(lambda it: f'<span class="{it.lastgroup}">{it[0]}</span>', str(escape(answer)))
+    )
+
+
+def _coloured(diff: str) -> Markup:
+    """It is escaped first. Lines of one kind share an element, which keeps a page with many diffs light."""
+
+    def element(found: re.Match[str]) -> str:
         kind = found.lastgroup or "place"
-        yield kind, re.sub(r"^a/(.*) b/\1$", r"\1", found[kind]) if kind == "file" else found[kind]
+        text = re.sub(r"^a/(.*) b/\1$", r"\1", found[kind]) if kind == "file" else found[kind]
+        return f'<span class="{kind}">{text}</span>'
+
+    lines = str(escape(_NOISE.sub("", diff))).removesuffix("\n") + "\n"
+    return Markup(_RUNS_OF_LINES.sub(element, lines) if diff else "")
