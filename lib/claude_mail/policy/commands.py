@@ -12,6 +12,7 @@ from claude_mail.policy import approved, gated, grants, owner, remote_reads, she
 from claude_mail.policy.decision import Decision, Input
 from claude_mail.policy.deletes import Deletes
 from claude_mail.policy.paths import Reach, inside, real
+from claude_mail.policy.pipes import Pipes
 from claude_mail.policy.remote import GitFailed
 from claude_mail.policy.repository import Repository
 from claude_mail.policy.sandbox import Sandbox
@@ -36,6 +37,7 @@ class Commands:
     ) -> None:
         self._job, self._supervisor, self._reach, self._sandbox = job, supervisor, reach, sandbox
         self._change = change
+        self.pipes = Pipes(reach.shell_files)
         self._pulled: set[str] = set()  # folders
 
     def decide(self, script: str, input: Input, closed: Decision | None) -> Decision:

@@ -69,6 +69,10 @@ class Policy:
         wording = _HELD if decision.kind == "held" else "Denied: {}."
         return Decision(decision.kind, wording.format(decision.reason))
 
+    def attend(self) -> None:
+        """Call often while a command runs: it may be waiting for us to read a remote, or to push."""
+        self._commands.pipes.attend()
+
     def _judge(self, tool: str, input: Input, protected: bool) -> Decision:
         if tool == "Read":
             return self._read(input)
