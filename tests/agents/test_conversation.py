@@ -221,10 +221,26 @@ def test_sessions_are_found_among_damaged_and_alike_ones(rig):
     store("b1", "")
     settings = rig.settings()
     assert sessions.latest(settings, Path("/a/b")).title == "My title"
-    assert sessions.find(settings, "a", without={sessions.find(settings, "a1").id}).title == "Fix it"
+    assert sessions.find(settings, "a", threads={sessions.find(settings, "a1").id}).title == "Fix it"
     for start, words in (("a", "several"), ("b", "no session"), ("*", "no session"), ("", "no session")):
         with pytest.raises(Problem, match=words):
             sessions.find(settings, start)
+
+
+def test_what_claude_and_editors_add_to_a_prompt_is_not_taken_for_one(rig):
+    def store(start, *turns):
+        entries = ({"type": who, "cwd": "/a", "message": {"role": who, "content": s}} for who, s in turns)
+        lines = "\n".join(json.dumps(entry, separators=(",", ":")) for entry in entries)
+        write(rig.home / f".claude/projects/-a/{start}{'0' * 7}-0000-4000-8000-{'0' * 12}.jsonl", lines)
+
+    clear = ("user", "<command-name>/clear</command-name>\n <command-args></command-args>")
+    opened = "<ide_opened_file>The user opened a.py</ide_opened_file>\n\nFix it"
+    store("1", clear, ("user", "<local-command-stdout></local-command-stdout>"))
+    store("2", clear, ("user", "<div>Hi</div> is cut off"))
+    store("3", ("user", opened), ("assistant", "First."), ("user", opened), ("assistant", "Fixed."))
+    store("4", clear, ("user", "<command-name>/review</command-name>"), ("assistant", "Fine."))
+    found = {each.title: each.answer for each in sessions.recent(rig.settings())}
+    assert found == {"<div>Hi</div> is cut off": "", "Fix it": "Fixed.", "/review": "Fine."}
 
 
 def test_an_answer_too_large_to_keep_is_said_to_be(rig):

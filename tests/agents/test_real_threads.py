@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import talk
-from support.mock_api import MockApi
+from support.mock_api import MockApi, tool
 from support.races import race
 from support.rig import write
 
@@ -35,11 +35,17 @@ def test_a_session_goes_from_the_desk_to_mail_and_back(world, api, real_claude):
     desk = at_the_desk("Migrate the tables")["session_id"]
     assert world.run("handoff", cwd=folder).returncode == 0
     assert "Half of it is migrated." in talk.text(world.sent[-1])
-    reply = talk.text(talk.answer(world, world.sent[-1], "/finish the rest"))
+    reply = talk.text(mailed := talk.answer(world, world.sent[-1], "/finish the rest"))
     assert "All of it is migrated." in reply
     assert all(
         words in str(api.requests[-1]) for words in ("Half of it", "Finish the rest, and", "Tabs, never")
     )
     fork = re.search(r"claude --resume (\S+)", reply)[1]
+    api.script(tool("Glob", pattern="*"), tool("Glob", pattern="*"), "The old tables are dropped.")
     assert at_the_desk("And now?", "--resume", fork)["session_id"] == fork != desk
     assert "All of it is migrated." in str(api.requests[-1])
+    assert world.run("handoff", cwd=folder).returncode == 0
+    assert "The old tables are dropped." in talk.text(world.sent[-1])
+    talk.answer(world, mailed, "Thanks")
+    first, second = talk.sql(world, "SELECT cost FROM requests WHERE cost > 0")
+    assert first == pytest.approx(second)  # the desk's three calls are not the mail's

@@ -30,7 +30,7 @@ def test_project_and_model_choose_for_the_whole_thread(world):
     git(api, "init")
     unknown = exchange(world, "/project ../home\nHello")
     assert "clients/My API" in text(unknown) and not agent.runs(world)
-    first = answer(world, unknown, "/project my api\n/model opus[1m] Fix it")
+    first = answer(world, unknown, "/project\xa0my api\n/model opus[1m] Fix it")
     again = answer(world, first, "More")
     for run in agent.runs(world):
         assert run.cwd == str(api) and "opus[1m]" in " ".join(run.argv)
@@ -45,7 +45,7 @@ def test_a_project_is_only_a_desk_that_this_sender_may_use(world, ran):
     elsewhere = world.folder / "ops"
     desk(world, "ops", f'subject = ["never"]\nsenders = ["{world.owner}"]\nworkspace = "{elsewhere}"')
     assert "no project" in text(exchange(world, "/project ops\nHello", sender=BOB))
-    chosen = exchange(world, "/project ops\n\nSent from my iPhone")
+    chosen = exchange(world, "/project ops.\n\nSent from my iPhone")
     assert not agent.runs(world)
     answer(world, chosen, "Hello")
     assert agent.runs(world)[0].cwd == str(elsewhere)

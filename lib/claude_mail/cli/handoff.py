@@ -9,7 +9,7 @@ from claude_mail.cli.parser import identity_of, load_settings
 from claude_mail.journal import threads
 from claude_mail.journal.db import Journal
 from claude_mail.mailbox.caller import agent_label
-from claude_mail.poll.start import poll as handle_now
+from claude_mail.poll.start import hand_over
 from claude_mail.runs import handoff
 from claude_mail.service.owner import owner_only
 
@@ -34,6 +34,6 @@ def run_handoff(args: argparse.Namespace) -> Result:
         else:
             session = sessions.latest(settings, Path.cwd(), threads.sessions(journal))
         request = handoff.hand_off(journal, session)
-    handle_now(settings)
+    hand_over(settings)
     data = {"request": request.id, "session": session.id, "folder": session.folder, "to": settings.owner}
     return Result(data, f"Session {session.id[:8]} is on its way to {settings.owner}. Reply there to go on.")

@@ -23,17 +23,18 @@ def obey(run: Run) -> Rest:
     """Raises a Problem, worded for the sender, if one cannot be obeyed."""
     text, lines = run.context.contents.text, []
     while found := re.match(_LINE, text):
-        lines.append((found[1].lower(), found[2].strip()))
+        lines.append((found[1].lower(), " ".join(found[2].split())))  # a phone may put a no-break space
         text = text[found.end() :]
     if not lines:
         return Rest(text)
     said: list[str] = []
     last: str | None = ""
     for name, argument in sorted(lines):  # `/resume` last, since it may be held with all that follows it
-        value, _, more = " ".join(argument.split()).partition(" ")
+        value, _, more = argument.partition(" ")
         if name == "project":
             more = _project(run, argument, said)
-        text = f"{more}{text}"
+        if more:
+            text = more + "\n" * (not text.startswith("\n")) + text
         if name == "model":
             _model(run, value, said)
         elif name == "resume":
@@ -87,7 +88,7 @@ def _resume(run: Run, start: str, asked: str, said: list[str]) -> str | None:
     if not _is_new(run, "/resume"):
         return ""
     try:
-        session = sessions.find(context.settings, start, threads.sessions(context.journal))
+        session = sessions.find(context.settings, start.rstrip(".,:"), threads.sessions(context.journal))
     except Problem as problem:
         raise Problem(f"{problem}. {handoff.recent(context.journal)}") from None
     if not handoff.resume(run, session, asked):

@@ -38,6 +38,7 @@ def named(projects: list[Project], name: str) -> Project:
         [p for p in projects if p.name == name][:1],  # a desk wins over a repository
         [p for p in projects if p.name.casefold() == wanted],
         [p for p in projects if p.name.casefold().endswith(f"/{wanted}")],
+        [p for p in projects if f"/{p.name}".casefold().endswith(f"/{wanted.rstrip('.,:')}")],
     ):
         if len(fits) == 1:
             return fits[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from claude_mail.agents.claude import sessions
 from claude_mail.job import PAUSES, Ending, Job, Outcome, session_id
 from claude_mail.journal import requests, threads
 from claude_mail.records import Action
@@ -48,11 +49,13 @@ def _work(run: Run, job: Job, with_history: bool) -> Outcome:
     if not context.request.pauses:
         context.note("started", f"{'resuming' if job.resume else 'new'} session {job.session}")
     heard = context.thread.news
+    continued = job.session if job.resume else job.fork_of
+    before = (continued and sessions.cost_at_desk(context.settings, continued)) or context.thread.cost
     outcome = worker.work(
         job._replace(prompt=prompts.framed(context, job.prompt, run.again, with_history)), run
     )
     run.notes += outcome.notes
-    _account(run, job, outcome, heard if outcome.ending is Ending.DONE else "")
+    _account(run, job, outcome, before, heard if outcome.ending is Ending.DONE else "")
     if outcome.news and outcome.ending not in PAUSES:
         context.tell_session(outcome.news[:MAX_NEWS])
     if outcome.ending is Ending.DONE and not outcome.session and context.thread.session:  # a `/run`
@@ -63,11 +66,11 @@ def _work(run: Run, job: Job, with_history: bool) -> Outcome:
     return outcome
 
 
-def _account(run: Run, job: Job, outcome: Outcome, heard: str) -> None:
+def _account(run: Run, job: Job, outcome: Outcome, before: float, heard: str) -> None:
     """The agent reports a session's cost over its whole life, and the footer gives this run's."""
     context, total = run.context, outcome.session_cost
     journal, thread = context.journal, context.thread
-    before = thread.cost if outcome.session and (outcome.session == thread.session or job.fork_of) else 0
+    before = before if outcome.session and (outcome.session == thread.session or job.fork_of) else 0
     with journal.transaction():
         dollars = total if total is None or total < before else total - before
         requests.account(journal, context.id, outcome.seconds, dollars)

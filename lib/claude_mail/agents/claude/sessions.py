@@ -24,6 +24,8 @@ Entry = dict[str, Any]
 
 _ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TITLED_WITHIN = 1_000_000  # bytes from the end, where claude repeats a session's title and cost
+_BY_MAIL = "queueSkipSlashCommands"
+_ADDED = r"(?s)\A(?:\s*<([a-z]+[_-][a-z_-]+)>.*?</\1>)+"  # by claude or an editor, before what was typed
 _MAX_REMARKS = 50
 _LONGEST_TITLE = 80
 
@@ -37,16 +39,16 @@ class Session(NamedTuple):
     cost: float  # so far, which a fork's `session_cost` includes
 
 
-def recent(settings: Settings, limit: int = 10, without: Collection[str] = ()) -> list[Session]:
-    """Those that were last used at the desk, newest first. `without` are ids to leave out."""
-    return list(islice(_sessions(_files(settings, without)), limit))
+def recent(settings: Settings, limit: int = 10, threads: Collection[str] = ()) -> list[Session]:
+    """Those that were last used at the desk, newest first. `threads` are the ids of our threads' sessions."""
+    return list(islice(_sessions(_files(settings), threads), limit))
 
 
-def find(settings: Settings, start: str, without: Collection[str] = ()) -> Session:
+def find(settings: Settings, start: str, threads: Collection[str] = ()) -> Session:
     """By any unique start of its id."""
     start = start.strip().lower()
-    files = [file for file in _files(settings, without) if start and file.stem.startswith(start)]
-    found = {session.id: session for session in reversed(list(islice(_sessions(files), 5)))}
+    files = [file for file in _files(settings) if start and file.stem.startswith(start)]
+    found = {session.id: session for session in reversed(list(islice(_sessions(files, threads), 5)))}
     if len(found) > 1:
         raise Problem(f"several sessions start with {start}: {', '.join(sorted(found))}")
     if not found:
@@ -54,13 +56,13 @@ def find(settings: Settings, start: str, without: Collection[str] = ()) -> Sessi
     return found.popitem()[1]
 
 
-def latest(settings: Settings, folder: Path, without: Collection[str] = ()) -> Session:
+def latest(settings: Settings, folder: Path, threads: Collection[str] = ()) -> Session:
     """Of those that were started in that folder."""
     folder = folder.resolve()
     # claude names a project's folder so, and shortens long names. Different paths can share one.
     name = _project_name(str(folder))
-    files = [file for file in _files(settings, without) if _project_name(file.parent.name) == name]
-    for session in _sessions(files):
+    files = [file for file in _files(settings) if _project_name(file.parent.name) == name]
+    for session in _sessions(files, threads):
         if session.folder.resolve() == folder:
             return session
     raise Problem(f"claude has no session that was started in {folder}")
@@ -70,6 +72,12 @@ def transcript(settings: Settings, session: str) -> Path | None:
     """Any session's, a thread's too."""
     projects = (claude_folder(settings) / "projects").glob("*/")
     return next((file for project in projects if (file := project / f"{session}.jsonl").is_file()), None)
+
+
+def cost_at_desk(settings: Settings, session: str) -> float | None:
+    """What it has cost in all, if it was last used at the desk: that may be since we last saw it."""
+    file = transcript(settings, session)
+    return next((found.cost for found in _sessions([file], ())), None) if file else None
 
 
 def holds(file: Path, message: str) -> bool:
@@ -83,21 +91,22 @@ def _project_name(path: str) -> str:
     return re.sub("[^A-Za-z0-9]", "", path)[:60]
 
 
-def _files(settings: Settings, without: Collection[str]) -> list[Path]:
+def _files(settings: Settings) -> list[Path]:
     times = {}
     for file in (claude_folder(settings) / "projects").glob("*/*.jsonl"):
-        if file.stem not in without and re.fullmatch(_ID, file.stem):
+        if re.fullmatch(_ID, file.stem):
             with suppress(OSError):
                 times[file] = file.stat().st_mtime
     return sorted(times, key=times.__getitem__, reverse=True)
 
 
-def _sessions(files: list[Path]) -> Iterator[Session]:
+def _sessions(files: list[Path], threads: Collection[str]) -> Iterator[Session]:
     for file in files:
         with suppress(OSError, ValueError), _mapped(file) as content:  # an empty file cannot be mapped
-            spoken = (entry for entry in _forwards(content, b'"type":"user"') if _words(entry, "user"))
-            first = next(spoken, {})
-            if os.path.isabs(folder := str(first.get("cwd"))) and not _is_ours(content):
+            if _is_ours(content, file.stem in threads):
+                continue
+            first = _first_prompt(content)
+            if os.path.isabs(folder := str(first.get("cwd"))):
                 title = _last(content, "customTitle") or _last(content, "aiTitle") or _words(first, "user")
                 cost = _last(content, "totalCostUSD")
                 yield Session(
@@ -110,11 +119,26 @@ def _sessions(files: list[Path]) -> Iterator[Session]:
                 )
 
 
-def _is_ours(content: mmap.mmap) -> bool:
+def _first_prompt(content: mmap.mmap) -> Entry:
+    """Not a command that claude ran with no model: `/clear` begins a session, which may hold nothing else."""
+    command: Entry = {}
+    for entry in _forwards(content, b'"role":"'):
+        if command and entry.get("type") == "assistant":
+            return command
+        if words := _words(entry, "user"):
+            if not words.startswith("/") or "<command-name>" not in str(entry["message"]):
+                return entry
+            command = entry
+    return {}
+
+
+def _is_ours(content: mmap.mmap, of_thread: bool) -> bool:
     """Whether its last prompt came as a mail does. Such a session may be any sender's."""
+    if of_thread and content.find(_BY_MAIL.encode()) < 0:  # a claude that leaves no such mark
+        return True
     for entry in _backwards(content, b'"type":"user"'):
         if (words := _words(entry, "user")) and not words.startswith("[Request interrupted"):
-            return entry.get("entrypoint") == "sdk-cli" and bool(entry.get("queueSkipSlashCommands"))
+            return entry.get("entrypoint") == "sdk-cli" and bool(entry.get(_BY_MAIL))
     return False
 
 
@@ -141,8 +165,9 @@ def _words(entry: Entry, role: str) -> str:
     if aside or entry.get("type") != role or message.get("model") == "<synthetic>":
         return ""
     text = "\n\n".join(texts(message)).strip()
-    if role == "user" and text.startswith("<"):  # a command, or what one printed
-        return " ".join(re.findall(r"<command-(?:name|args)>([^<]*)<", text)).strip()
+    if role == "user" and (added := re.match(_ADDED, text)):
+        command = re.findall(r"<command-(?:name|args)>([^<]*)<", added[0])
+        return " ".join([*command, text[added.end() :]]).strip()
     return text
 
 
