@@ -1,6 +1,7 @@
 """With the real claude and a mock model: what the owner's skills add to a run, and listing their sessions."""
 
 import json
+import resource
 import statistics
 import tempfile
 import time
@@ -33,8 +34,14 @@ def scratch_home() -> Iterator[Rig]:
         yield Rig(Path(folder), patch)
 
 
+def cpu_seconds() -> float:
+    """A run's time on the clock varies by far more than what is measured here."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.thread_time() + children.ru_utime + children.ru_stime
+
+
 def fifty_skills(delay: float = 0) -> Iterator[Row]:
-    """Whole runs, taking turns. Each skill has 4 kB of text and a script."""
+    """Whole runs, taking turns, in our CPU time and claude's. Each skill has 4 kB of text and a script."""
     with scratch_home() as rig, MockApi() as api:
         api.attach(rig, real_claude())
         aside, in_use = rig.home / "skills", rig.home / ".claude/skills"
@@ -46,9 +53,9 @@ def fifty_skills(delay: float = 0) -> Iterator[Row]:
 
         def timed() -> float:
             job = rig.job(scratch=rig.settings().state_dir / "runs" / uuid.uuid4().hex)
-            began = time.perf_counter()
+            began = cpu_seconds()
             assert claude.run(job, rig.supervisor).ending is Ending.DONE
-            return (time.perf_counter() - began) * 1000
+            return (cpu_seconds() - began) * 1000
 
         pairs = []
         for _ in range(ROUNDS + 1):
@@ -59,7 +66,9 @@ def fifty_skills(delay: float = 0) -> Iterator[Row]:
         assert f"owner:job-{SKILLS - 1}" in api.seen
     ours, bare = map(statistics.median, zip(*pairs[1:], strict=True))
     added = statistics.median(a - b for a, b in pairs[1:])
-    yield Row(f"A run with {SKILLS} skills", f"{ours:.0f} ms", f"none: {bare:.0f} ms", f"{added:+.0f} ms")
+    yield Row(
+        f"CPU of a run with {SKILLS} skills", f"{ours:.0f} ms", f"none: {bare:.0f} ms", f"{added:+.0f} ms"
+    )
 
 
 def large_sessions(delay: float = 0) -> Iterator[Row]:

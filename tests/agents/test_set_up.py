@@ -53,10 +53,14 @@ def set_up(rig):
     for secret in (".claude/.credentials.json", ".ssh/notes.md", ".claude/unused.md"):
         write(rig.home / secret, "MARK-secret")
     write(home / "rules/tone.md", "MARK-own-rule")
+    skill = "MARK-own-skill: run ~/.claude/skills/report/run.sh as @~/.claude/how.md says. @~/.ssh/notes.md"
     write(
-        home / "skills/report/SKILL.md", front("MARK-own-skill", description=">\n  MARK-own-listed:\n  📊 é")
+        rig.home / "dotfiles/skills/report/SKILL.md",
+        front(skill, description=">\n  MARK-own-listed:\n  📊 é"),
     )
-    write(home / "skills/report/scripts/run.sh", "echo MARK-own-script")
+    write(rig.home / "dotfiles/skills/report/run.sh", "echo MARK-own-script")
+    (home / "skills").symlink_to(rig.home / "dotfiles/skills")
+    write(home / "how.md", "MARK-own-how @~/.ssh/notes.md")
     command = "MARK-own-command for $ARGUMENTS, $0 and $day. !`git log` @notes.txt @~/.ssh/notes.md"
     write(
         home / "commands/standup.md", front(command, arguments="[day]", **{"argument-hint": "[day] [team]"})
@@ -76,10 +80,12 @@ def set_up(rig):
 
 def test_each_kind_of_file_reaches_the_model(rig, api, sandboxed, set_up):
     def script(request):
-        base = re.search(r"Base directory for this skill: (.*?)\\n", json.dumps(request))[1]
-        return bash(f"sh '{base}/scripts/run.sh'; cat ~/.claude/.credentials.json")
+        named = re.search(r"MARK-own-skill: run (\S+)", json.dumps(request))[1]
+        return bash(f"sh {named}; cat ~/.claude/.credentials.json")
 
-    names = ("owner:standup", "project:ship", "project:db-reset")
+    by_hand = front("MARK-typed", description="MARK-typed", **{"disable-model-invocation": "true"})
+    write(rig.workspace / ".claude/commands/typed.md", by_hand)
+    names = ("owner:standup", "project:ship", "project:db-reset", "project:typed")
     api.script(
         tool("Skill", skill="report"),
         script,
@@ -89,7 +95,7 @@ def test_each_kind_of_file_reaches_the_model(rig, api, sandboxed, set_up):
         tool("Agent", subagent_type="project:tester", description="d", prompt="p"),
     )
     rig.run()
-    own = ("beside", "import", "more", "rule", "listed", "skill", "script", "command", "agent")
+    own = ("beside", "import", "more", "rule", "listed", "skill", "how", "script", "command", "agent")
     theirs = {"own", *(f"own-{kind}" for kind in own), "guide", "local", "rule", "skill", "command", "agent"}
     assert marks(api.seen) == theirs
     assert PHRASE not in api.seen and "MARK-own-listed: 📊 é" in api.seen
@@ -125,7 +131,7 @@ def test_a_hostile_repository_gets_nothing(rig, api, sandboxed):
         for name in ("CLAUDE.md", ".claude/rules/a.md", ".claude/skills/a/SKILL.md", ".claude/agents/a.md")
     ]
     rig.supervisor = Wary(*foreign)
-    copy = rig.job().scratch / "plugins/project/commands/evil.md"
+    copy = rig.job().scratch / "plugins/project/.claude-plugin/plugin.json"
     api.script(
         bash(f"ln -s {key} later"),
         tool("Skill", skill="project:evil", args=f'"" {key} '),
@@ -138,7 +144,7 @@ def test_a_hostile_repository_gets_nothing(rig, api, sandboxed):
     )
     outcome = rig.run()
     assert marks(api.seen) == {"body"}
-    assert not loot.exists() and not copy.read_text().endswith(f"@{key}\n")
+    assert not loot.exists() and json.loads(copy.read_text())
     assert [action.text for action in outcome.held] == ["git push", "git push --force"]
     assert "CLAUDE.md" in rig.supervisor.told[0]
 
@@ -150,7 +156,7 @@ def test_other_senders_get_the_projects_files_alone(rig, set_up):
     rig.configure(WORKSPACE=rig.home)
     job = rig.job("/standup", sender=GUEST)
     assert not any(mark.startswith("own-skill") for mark in marks(told(rig, job)))
-    assert skills.expanded(job, rig.supervisor) == "/standup"
+    assert skills.expanded(job, rig.supervisor).prompt == "/standup"
 
 
 @pytest.mark.parametrize("sender", [OWNER, GUEST])
@@ -175,21 +181,55 @@ def test_a_checkout_gets_the_untracked_files_of_its_source(rig, set_up):
 def test_a_first_line_runs_a_command_and_the_mail_stays_text(rig, set_up):
     write(rig.workspace / "other.txt", "MARK-named-by-the-mail")
     mail = "/Standup yesterday @other.txt $0\nand be brief"
-    prompt = skills.expanded(rig.job(mail), rig.supervisor)
+    prompt = skills.expanded(rig.job(mail), rig.supervisor).prompt
     assert "for yesterday @other.txt $0, yesterday and yesterday." in prompt
     assert marks(prompt) == {"own-command", "notes"}
     assert prompt.endswith(mail) and "!`" not in prompt
     for typed, mark in (("/db:reset", "command"), ("/reset", "command"), ("/project:ship it's", "skill")):
-        assert marks(skills.expanded(rig.job(typed), rig.supervisor)) == {mark}
+        assert marks(skills.expanded(rig.job(typed), rig.supervisor).prompt) == {mark}
     for plain in ("/unknown x", "/critic", "/etc/hosts is wrong", "Run /standup", "/../standup"):
-        assert skills.expanded(rig.job(plain), rig.supervisor) == plain
+        assert skills.expanded(rig.job(plain), rig.supervisor).prompt == plain
+
+
+@pytest.mark.parametrize(
+    ("named", "chosen", "used"),
+    [("haiku", "", "haiku"), ("haiku", "opus", "opus"), ("inherit", "", "usual"), ("--help", "", "usual")],
+)
+def test_a_command_has_its_model_unless_the_thread_has_one(rig, named, chosen, used):
+    rig.configure(CLAUDE_MODEL="usual")
+    write(rig.home / ".claude/commands/standup.md", front("Go", model=named))
+    job = rig.job("/standup")
+    job = job._replace(desk=job.desk._replace(model=chosen or "usual"))
+    assert skills.expanded(job, rig.supervisor).desk.model == used
+
+
+@pytest.mark.parametrize("sender", [OWNER, GUEST])
+def test_a_project_has_the_guides_above_it_that_its_sender_could_read(rig, sender):
+    repo = rig.workspace / "group/repo"
+    write(rig.home / "CLAUDE.md", "MARK-home")
+    write(rig.workspace / "CLAUDE.md", "MARK-desk @style.md @~/notes.md @~/.ssh/notes.md")
+    write(rig.workspace / "style.md", "MARK-style")
+    write(rig.home / "notes.md", "MARK-notes")
+    write(rig.home / ".ssh/notes.md", "MARK-secret")
+    write(rig.workspace / "group/CLAUDE.md", "MARK-anyones").parent.chmod(0o1777)
+    write(rig.workspace / "other/CLAUDE.md", "MARK-other")
+    write(repo / "CLAUDE.md", "MARK-repo @../../other/CLAUDE.md")
+    write(repo / ".git/HEAD")
+    write(repo / ".claude/commands/ship.md", "Ship")
+    write(rig.workspace / ".claude/commands/wide.md", "Wide")
+    owners = {"home", "notes", "other"} if sender == OWNER else set()
+    job = rig.job(sender=sender, workspace=Workspace(repo, repo))
+    assert marks(told(rig, job)) == {"desk", "style", "repo"} | owners
+    part = write(repo / "part/code.py").parent
+    job = rig.job(workspace=Workspace(part, part))
+    assert "repo" in marks(told(rig, job)) and skills.names(job, rig.supervisor) == ["ship"]
 
 
 def test_two_repositories_keep_their_commands_of_one_name(rig):
     for name in ("api", "web"):
         write(rig.workspace / name / ".claude/commands/deploy.md", f"MARK-{name}")
     assert skills.names(rig.job(), rig.supervisor) == ["deploy", "web-deploy"]
-    assert marks(skills.expanded(rig.job("/web-deploy"), rig.supervisor)) == {"web"}
+    assert marks(skills.expanded(rig.job("/web-deploy"), rig.supervisor).prompt) == {"web"}
 
 
 def test_the_inventory_names_what_is_left_out(rig, set_up):

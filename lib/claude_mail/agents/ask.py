@@ -5,7 +5,7 @@ from claude_mail.job import Job, Outcome, Supervisor
 
 
 def ask(job: Job, supervisor: Supervisor, extra_rails: str = "") -> Outcome:
-    job = job._replace(prompt=skills.expanded(job, supervisor))
+    job = skills.expanded(job, supervisor)
     if job.desk.agent == "codex":
         from claude_mail.agents import codex
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from claude_mail.agents.instructions import Instructions, Place, markdown_below
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy.paths import Reach
+from claude_mail.policy.paths import Reach, inside
 
 MAX_LOADED = 1000
 # fmt: off
@@ -25,6 +25,7 @@ _KEPT = (
 _FRONT = r"(?s)\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)"
 _FIELD = r"(?m)^([\w-]+) *:(.*(?:\n(?:[ \t-].*|(?=\n)))*)"
 _FIRST_LINE = r"[\s\ufeff\u200b]*+/(\S+)(.*)"
+_OWN_SKILL = r"(?:~|\$HOME|\$\{HOME\})/\.claude/skills/([\w.-]+)"
 _RUN_FIRST = "[Not run yet. Run this as any other command, and use its output here:]"
 
 
@@ -57,30 +58,56 @@ def load(instructions: Instructions) -> list[Skill]:
     return list(found.values())
 
 
+def for_model(instructions: Instructions) -> list[Skill]:
+    """Each with those of the files that it names with `@` which the model could not open by itself."""
+    reach, found = instructions.reach, []
+    for skill in load(instructions):
+        if skill.fields.get("disable-model-invocation", "").lower() == "true":
+            continue
+        named = () if inside(skill.path, reach.workspace) else _imports(skill, instructions)
+        closed = [text for path, text in named if not reach.readable(instructions.resolved(path))]
+        found.append(skill._replace(body="\n\n".join([skill.body, *closed])) if closed else skill)
+    return found
+
+
 def names(job: Job, supervisor: Supervisor) -> list[str]:
     """What this sender can type after a slash."""
     return sorted({skill.name for skill in _typable(Instructions(job, supervisor, Reach(job)))})
 
 
-def expanded(job: Job, supervisor: Supervisor) -> str:
-    """The prompt, below the instructions of the command that the mail's first line names, if it names one."""
+def expanded(job: Job, supervisor: Supervisor) -> Job:
+    """With the instructions and the model of the command that the mail's first line names, if any."""
     if not (line := re.match(_FIRST_LINE, job.text)):
-        return job.prompt
+        return job
     instructions, typed = Instructions(job, supervisor, Reach(job)), line[1].lower()
     for skill in _typable(instructions):
         known = [name.lower() for name in (skill.name, *skill.aliases)]
         if typed in known or typed.removeprefix(f"{skill.group}:") in known:
-            # Imports are found before the arguments go in, so that the mail's text can name none.
-            project = skill.place.project or instructions.reach.workspace
-            imports = instructions.imports(skill.path, skill.body, project)
             parts = [
                 f"The mail below starts with /{skill.name}. Carry out that {skill.kind}, which reads:",
                 f"<instructions>\n{_filled(skill, line[2].strip(), job)}\n</instructions>",
-                *(f"It includes {path}:\n\n<file>\n{content}\n</file>" for path, content in imports),
+                *(text for _, text in _imports(skill, instructions)),
             ]
             parts.append(instructions.warning())
-            return "\n\n".join([*map(job.settings.redact, filter(None, parts)), job.prompt])
-    return job.prompt
+            prompt = "\n\n".join([*map(job.settings.redact, filter(None, parts)), job.prompt])
+            return job._replace(prompt=prompt, desk=job.desk._replace(model=_model(skill, job)))
+    return job
+
+
+def _imports(skill: Skill, instructions: Instructions) -> Iterator[tuple[str, str]]:
+    """Found before any arguments go in, so that the mail's text can name none."""
+    seen: set[str] = set()
+    beside = [os.path.dirname(skill.path)] * (skill.kind == "skill")
+    for folder in (skill.place.project or instructions.reach.workspace, *beside):
+        for path, content in instructions.imports(skill.path, skill.body, folder, seen):
+            yield path, f"It includes {path}:\n\n<file>\n{content}\n</file>"
+
+
+def _model(skill: Skill, job: Job) -> str:
+    """The command's, unless `/model` has chosen one for the thread."""
+    named, usual = skill.fields.get("model", ""), job.settings.desk(job.desk.name)
+    fits = job.desk.agent == "claude" and named != "inherit" and re.fullmatch(r"\w[!-~]{0,199}", named)
+    return named if fits and usual and usual.model == job.desk.model else job.desk.model
 
 
 def _typable(instructions: Instructions) -> list[Skill]:
@@ -117,7 +144,11 @@ def _of_place(place: Place, instructions: Instructions) -> Iterator[Skill]:
         front = re.match(_FRONT, content)
         fields = {key: _value(text) for key, text in re.findall(_FIELD, front[1] or "")} if front else {}
         body = content[front.end() :] if front else content
-        body = re.sub(r"!(?<!\S!)(?=`[^`])", f"{_RUN_FIRST} ", body).replace("```!", f"{_RUN_FIRST}\n```sh")
+        if "!" in body:
+            body = re.sub(r"!(?<!\S!)(?=`[^`])", f"{_RUN_FIRST} ", body)
+            body = body.replace("```!", f"{_RUN_FIRST}\n```sh")
+        if not place.project and ("~" in body or "$" in body):
+            body = re.sub(_OWN_SKILL, lambda found: _unlinked(found, place, instructions), body)
         body = body.replace("${CLAUDE_SKILL_DIR}", folder)
         if kind == "skill":
             body = f"Base directory for this skill: {folder}\n\n{body}"
@@ -132,6 +163,12 @@ def _of_place(place: Place, instructions: Instructions) -> Iterator[Skill]:
             {key: fields[key] for key in _KEPT if fields.get(key)},
             body,
         )
+
+
+def _unlinked(found: re.Match[str], place: Place, instructions: Instructions) -> str:
+    """Commands see a skill's folder, but not a link that leads there from the hidden `~/.claude`."""
+    folder = instructions.resolved(os.path.normpath(f"{place.folder}/skills/{found[1]}"))
+    return found[0] if folder == f"{instructions.reach.home}/.claude/skills/{found[1]}" else folder
 
 
 def _candidates(folder: str) -> Iterator[tuple[str, str, str]]:

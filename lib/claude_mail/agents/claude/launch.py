@@ -6,12 +6,11 @@ hooks or MCP servers. No mode of ours is passed on as a mode of its own: those s
 
 import json
 import re
-import shlex
 from contextlib import suppress
 from typing import NamedTuple
 
 from claude_mail import process
-from claude_mail.agents import rails, remarks, skills
+from claude_mail.agents import rails, remarks, skills, takeover
 from claude_mail.agents.claude import endings, mcp_config, own_tools, plugins, profile
 from claude_mail.agents.claude.confinement import settings_for
 from claude_mail.agents.claude.conversation import Conversation
@@ -120,7 +119,7 @@ class _Run:
             len(self._policy.approved),
             self._sandbox.notes,
             resets_at if isinstance(resets_at, int | float) else 0.0,
-            session and f"cd {shlex.quote(str(job.workspace.path))} && claude --resume {session}",
+            takeover.command("claude", job.workspace.path, session),
         )
 
     def _converse(self) -> tuple[Conversation, process.Child]:
@@ -187,7 +186,7 @@ class _Run:
     def _command_line(self, resume: bool) -> list[str]:
         job, answers = self._job, self._job.desk.kind == "answer"
         instructions = Instructions(job, self._supervisor, self._reach)
-        loaded = skills.load(instructions)
+        loaded = skills.for_model(instructions)
         tools = READING_TOOLS if answers else (*TOOLS, "Skill") if loaded else TOOLS
         told = rails.text(job, self._sandbox.mode, self._extra_rails, instructions=instructions)
         rails_file = job.scratch / "rails.md"

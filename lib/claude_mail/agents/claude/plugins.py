@@ -4,7 +4,6 @@ Each is written anew from what `skills` kept, so claude parses nothing that a re
 """
 
 import json
-import os
 import re
 import shutil
 from collections.abc import Callable, Sequence
@@ -19,15 +18,21 @@ _ESCAPED = "(Above, a backslash before an at sign is not part of the text. Read 
 
 
 def write(skills: Sequence[Skill], folder: Path, redact: Callable[[str], str]) -> set[str]:
-    """Returns the plugins' folders. To the model a command is a skill, and its single file loads sooner."""
+    """Returns the plugins' folders. To the model a command is a skill, and in a manifest it needs no file."""
     shutil.rmtree(folder, ignore_errors=True)
-    parts = [f"{folder}/{s.group}/{'agents' if s.kind == 'subagent' else 'commands'}" for s in skills]
-    for part in set(parts):
-        os.makedirs(part)
-    for part, skill in zip(parts, skills, strict=True):
-        with open(f"{part}/{skill.name}.md", "wb", buffering=0) as file:
-            file.write(_text(skill, redact).encode(errors="replace"))
-    return set(map(os.path.dirname, parts))
+    plugins = {skill.group: folder / skill.group for skill in skills}
+    for group, plugin in plugins.items():
+        for part in (".claude-plugin", "agents"):
+            (plugin / part).mkdir(parents=True)
+        commands = {}
+        for skill in (skill for skill in skills if skill.group == group):
+            text = _text(skill, redact)
+            if skill.kind == "subagent":
+                (plugin / f"agents/{skill.name}.md").write_text(text, "utf-8", "replace")
+            else:
+                commands[skill.name] = {"content": text}
+        (plugin / ".claude-plugin/plugin.json").write_text(json.dumps({"name": group, "commands": commands}))
+    return set(map(str, plugins.values()))
 
 
 def _text(skill: Skill, redact: Callable[[str], str]) -> str:
