@@ -7,7 +7,7 @@ from claude_mail.errors import Problem
 from claude_mail.journal import requests
 from claude_mail.replies.answer import Answer
 from claude_mail.reports import status
-from claude_mail.runs import finish
+from claude_mail.runs import finish, tasks
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import count, duration
 
@@ -33,9 +33,9 @@ def so_far(run: Run, reader: str) -> Answer:
 
 
 def report(run: Run, after: float) -> None:
-    """Once, when it has run for `after` seconds."""
+    """Once, when it has run for `after` seconds. A scheduled run may yet turn out to need no mail."""
     context = run.context
-    if time.monotonic() - run.began > after:
+    if time.monotonic() - run.began > after and not tasks.schedule_of(context.request):
         with suppress(Problem):
             if finish.may_notify(context, "progress"):
                 finish.notify(run.mailer, context, "progress", so_far(run, context.request.sender))
