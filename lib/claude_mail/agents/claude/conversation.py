@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from claude_mail.agents import remarks
-from claude_mail.agents.claude import endings, own_tools
+from claude_mail.agents.claude import endings, overlap, own_tools
 from claude_mail.agents.claude.profile import table
 from claude_mail.agents.claude.sessions import blocks, texts
 from claude_mail.agents.claude.steering import Steering
@@ -39,6 +39,7 @@ class Conversation:
         self._child, self._job, self._supervisor, self._policy = child, job, supervisor, policy
         self._remarks: list[str] = []
         self._calls: set[str] = set()  # edits and commands that have not ended
+        self._questions = overlap.Questions()
         self._next_look = 0.0
         self._progress = 0.0  # the clock when the API last answered, or a tool finished
 
@@ -50,6 +51,8 @@ class Conversation:
                 self._say(uuid, correction)
             if event:
                 self._take(event, steering)
+            for question in self._questions.due():
+                self._answer(question)
             self._look_for_quiet()
             if self.too_old:
                 return
@@ -105,12 +108,15 @@ class Conversation:
             if steering.follow(str(event.get("command_uuid")), event.get("state")):
                 self.result = {}
         elif kind == "control_request":
-            self._answer(event)
+            self._questions.waiting.append(event)
         elif kind == "assistant":
             self._hear(event)
         elif kind == "user":
-            ended = blocks(table(event, "message"), "tool_result")
-            self._calls -= {str(block.get("tool_use_id")) for block in ended}
+            ended = {
+                str(block.get("tool_use_id")) for block in blocks(table(event, "message"), "tool_result")
+            }
+            self._calls -= ended
+            self._questions.ended(ended)
         elif kind == "rate_limit_event":
             limit = table(event, "rate_limit_info")
             self.limit = limit if limit.get("status") == "rejected" else {}
@@ -164,6 +170,9 @@ class Conversation:
         decision = self._policy.decide(tool, table(request, "input"), protected)
         if decision.kind != "allowed":
             return {"behavior": "deny", "message": decision.reason}
+        if overlap.has_moved(request, decision.input or {}):
+            return {"behavior": "deny", "message": "Denied: a link in that path has just changed."}
+        self._questions.allowed(tool, str(request.get("tool_use_id")))
         if tool in _CHANGING:
             self.changing = True
             self._calls.add(str(request.get("tool_use_id")))
