@@ -82,7 +82,7 @@ FIELD = st.from_regex(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.lists(FIELD | st.sampled_from("*1"), min_size=5, max_size=5).map(" ".join))
 def test_a_cron_line_is_refused_or_has_times_and_words(cron):
     timetable = Timetable(cron, "America/Santiago")

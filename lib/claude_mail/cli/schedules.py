@@ -2,10 +2,9 @@
 
 import argparse
 
-from claude_mail.cli.output import Result, progress
+from claude_mail.cli.output import Result, progress, tell
 from claude_mail.cli.parser import add_shared, advice, identity_of, load_settings
 from claude_mail.config import schedules as entries
-from claude_mail.config import schedules_file
 from claude_mail.config.schedules import Schedule
 from claude_mail.errors import Problem, SettingsError, UsageError
 from claude_mail.journal import lock, requests
@@ -13,7 +12,7 @@ from claude_mail.journal.db import Journal
 from claude_mail.journal.schedules import RunResult
 from claude_mail.poll.start import hand_over
 from claude_mail.reports import schedules as report
-from claude_mail.runs import timekeeping
+from claude_mail.runs import schedules, timekeeping
 from claude_mail.service.owner import owner_only
 
 
@@ -60,14 +59,14 @@ def _add(journal: Journal, args: argparse.Namespace) -> Result:
         raise UsageError(str(error)) from None
     if not args.replace and new.name in entries.read(settings).good:
         raise Problem(f"there is a schedule {new.name!r} already: to change it, add --replace")
-    schedules_file.put(settings, new.name, new)
-    timekeeping.take_in(journal)
+    timekeeping.write(journal, new.name, new)
+    for warning in schedules.warnings(settings, new):
+        tell(warning)
     return _shown(journal, new.name)
 
 
 def _remove(journal: Journal, args: argparse.Namespace) -> Result:
-    schedules_file.put(journal.settings, args.name, None)
-    timekeeping.take_in(journal)
+    timekeeping.write(journal, args.name, None)
     return Result({"name": args.name}, f"Removed {args.name}.")
 
 

@@ -15,7 +15,7 @@ from claude_mail.errors import SettingsError
 from claude_mail.text import one_line, printable
 
 MAX_PROMPT = 30_000  # characters: a held one is shown whole, and mail clients clip a long mail
-_NAME = r"\w[\w .'-]{0,63}"
+_NAME = r"\w[\w .,:/&+()'-]{0,63}"
 _HEADER = r"(?m)^(?=[ \t\xa0]*\[\[?[ \t]*[Ss]chedules?[ \t]*\])"
 
 
@@ -90,7 +90,7 @@ def _check(schedule: Schedule) -> None:
         if not getattr(schedule, key):
             raise SettingsError(f"it has no {key}")
     if not re.fullmatch(_NAME, schedule.name):
-        raise SettingsError("its name must be at most 64 letters, digits, spaces, dots and hyphens")
+        raise SettingsError("its name must be at most 64 letters, digits, spaces and plain punctuation")
     if len(schedule.prompt) > MAX_PROMPT:
         raise SettingsError(f"its prompt is over {MAX_PROMPT:,} characters: have it name a file instead")
     if printable(schedule.prompt) != schedule.prompt:

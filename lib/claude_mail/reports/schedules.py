@@ -40,9 +40,9 @@ class Coming(NamedTuple):
 
 def listed(journal: Journal) -> list[Scheduled]:
     """In the file's order, and then its bad entries."""
-    found, redact = entries.read(journal.settings), journal.settings.redact
-    good = [_scheduled(journal, each._replace(prompt=redact(each.prompt))) for each in found.good.values()]
-    return good + [Scheduled(bad.name, problem=redact(bad.problem)) for bad in found.bad]
+    found = entries.read(journal.settings)
+    good = [_scheduled(journal, schedule) for schedule in found.good.values()]
+    return good + [Scheduled(bad.name, problem=bad.problem) for bad in found.bad]
 
 
 def follow_ups(journal: Journal) -> list[Coming]:
@@ -57,7 +57,9 @@ def follow_ups(journal: Journal) -> list[Coming]:
 
 def troubles(journal: Journal) -> list[str]:
     """A line for each that does not run."""
-    return [f"{s.name} is {s.problem}" if s.paused else s.problem for s in listed(journal) if s.problem]
+    found, standings = entries.read(journal.settings), schedules.each(journal).values()
+    paused = [f"{s.name} is {_why_paused(s)}" for s in standings if s.paused and s.name in found.good]
+    return paused + [bad.problem for bad in found.bad]
 
 
 def lines(found: list[Scheduled], coming: list[Coming]) -> list[str]:
@@ -83,6 +85,7 @@ def as_mail(found: list[Scheduled], coming: list[Coming]) -> str:
 
 def _scheduled(journal: Journal, schedule: Schedule) -> Scheduled:
     timetable, standing = schedule.timetable, schedules.get(journal, schedule.name)
+    schedule = schedule._replace(prompt=journal.settings.redact(schedule.prompt))
     shown = Scheduled(**schedule._asdict(), words=timetable.in_words(), next_run=timetable.next(time.time()))
     if not standing:
         return shown
@@ -91,9 +94,12 @@ def _scheduled(journal: Journal, schedule: Schedule) -> Scheduled:
         last_run=standing.ran, last_result=result, last_cost=standing.cost, missed=standing.missed
     )
     if standing.paused:
-        problem = f"paused after {standing.failures} failures in a row"
-        return shown._replace(next_run=None, paused=True, problem=problem)
+        return shown._replace(next_run=None, paused=True, problem=_why_paused(standing))
     return shown
+
+
+def _why_paused(standing: schedules.Standing) -> str:
+    return f"paused after {standing.failures} failures in a row"
 
 
 def _about(each: Scheduled) -> list[str]:

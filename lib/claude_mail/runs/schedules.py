@@ -6,6 +6,7 @@ from typing import Any
 
 from claude_mail.config import schedules as entries
 from claude_mail.config.schedules import Schedule
+from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError
 from claude_mail.journal import requests, schedules
 from claude_mail.policy.approved import Done
@@ -14,14 +15,18 @@ from claude_mail.reports import schedules as report
 from claude_mail.runs import tasks, timekeeping
 from claude_mail.runs.context import Context
 from claude_mail.runs.supervisor import Run
-from claude_mail.text import one_line
+from claude_mail.text import count, one_line
 
 
 def to_make(context: Context, given: dict[str, Any]) -> Action:
     """At the thread's desk, whatever the agent says."""
     settings, fields = context.settings, given | {"desk": context.thread.desk}
     new = entries.checked(settings, fields, "this cannot be scheduled")
-    details = [*_times(new), "Each run starts a new thread, and is mailed to the owner."]
+    details = [
+        *_times(new),
+        "Each run starts a new thread, and is mailed to the owner.",
+        *warnings(settings, new),
+    ]
     if context.thread.sender != settings.owner:
         details.append(
             f"It runs as the owner, with the owner's rights, tools and standing grants, and not with those "
@@ -71,20 +76,22 @@ def refresh(action: Action, run: Run) -> Action:
 
 
 def carry_out(action: Action, run: Run) -> Done:
-    from claude_mail.config import schedules_file  # its TOML library is slow to load
-
-    settings, name = run.context.settings, action.input["name"]
-    new = entries.checked(settings, action.input, name) if action.tool == "schedule" else None
-    try:
-        schedules_file.put(settings, name, new)
-    except OSError as error:
-        raise SettingsError(f"cannot write {settings.schedules_file}: {error.strerror}") from None
-    timekeeping.take_in(run.context.journal)
+    context, name = run.context, action.input["name"]
+    new = entries.checked(context.settings, action.input, name) if action.tool == "schedule" else None
+    timekeeping.write(context.journal, name, new)
     if not new:
         return Done(True, "It is removed.")
-    standing = schedules.each(run.context.journal)[name]
-    standing = timekeeping.resume(run.context.journal, name) if standing.paused else standing
-    return Done(True, f"It first runs on {new.timetable.clock(standing.due)}.")
+    return Done(True, f"It first runs on {new.timetable.clock(new.timetable.next(time.time()))}.")
+
+
+def warnings(settings: Settings, schedule: Schedule) -> list[str]:
+    times = list(islice(schedule.timetable.after(time.time()), 180))
+    most = max(sum(start <= each < start + 3600 for each in times) for start in times)
+    limit = settings.max_runs_per_hour
+    crowds = (
+        f"Its {count(most, 'run')} in an hour count against MAX_RUNS_PER_HOUR ({limit}), so mail may wait."
+    )
+    return [crowds] if most > limit / 2 else []
 
 
 def answer_word(context: Context) -> str:

@@ -59,6 +59,22 @@ def take_in(journal: Journal) -> Schedules:
     return found
 
 
+def write(journal: Journal, name: str, schedule: Schedule | None) -> None:
+    """Add, replace or remove an entry. Its times count from now, not from the next pass."""
+    from claude_mail.config import schedules_file  # its TOML library is slow to load
+
+    try:
+        schedules_file.put(journal.settings, name, schedule)
+    except OSError as error:
+        raise SettingsError(f"cannot write {journal.settings.schedules_file}: {error.strerror}") from None
+    with journal.transaction():
+        take_in(journal)
+        if not schedule:
+            schedules.remove(journal, name)  # which a bad entry with no name would have kept
+        elif (standing := schedules.get(journal, name)) and standing.paused:
+            resume(journal, name)
+
+
 def run_now(journal: Journal, name: str) -> Request:
     """Besides its own times. If it ends well, a paused schedule goes on."""
     with journal.transaction():
