@@ -18,7 +18,7 @@ from claude_mail.poll import agenda
 from claude_mail.records import Action, ActionKind, Contents, Grant, GrantKind, Mail, Sending, State
 from claude_mail.reports import schedules as report
 from claude_mail.reports import status
-from claude_mail.runs import controls, local, timekeeping, worker
+from claude_mail.runs import controls, local, progress, timekeeping, worker
 from claude_mail.runs.context import Context
 from claude_mail.runs.handle import handle
 from claude_mail.runs.supervisor import Run
@@ -252,6 +252,13 @@ def test_a_removed_schedule_does_not_start(machine):
     timekeeping.run_now(machine.journal, "daily")
     machine.settings.schedules_file.unlink()
     assert machine.tick() == machine.tick(DAY) == machine.jobs == []
+
+
+def test_a_long_scheduled_run_sends_no_progress_mail(machine):
+    machine.schedule()
+    machine.agent = lambda job, run: (progress.report(run, -1), NOTHING_TO_REPORT)[1]
+    machine.tick(HOUR)
+    assert requests.get(machine.journal, 1).told == ()
 
 
 def test_a_go_counts_when_only_the_next_times_have_moved(machine):
