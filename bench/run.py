@@ -6,6 +6,7 @@ docs/performance.md says what it needs. The peers go into .tools/.
 import subprocess
 import sys
 
+import checkouts
 import checkpoints
 import jobs
 import lingering
@@ -38,6 +39,7 @@ LOCAL += (
     steering.races,
     lingering.follow_ups,
     jobs.five_jobs,
+    checkouts.checkouts,
     report_page.year_of_requests,
 )
 TABLES = {"On loopback": (0.0, ANY_NETWORK + LOCAL), "With a 50 ms round trip": (0.05, ANY_NETWORK)}

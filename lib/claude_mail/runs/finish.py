@@ -13,6 +13,7 @@ from claude_mail.mail.compose import Letter, reply_subject
 from claude_mail.mail.text import written
 from claude_mail.records import Approval, Button, Held, Mail, Ready
 from claude_mail.replies.answer import Answer, HeldItem, compose_answer
+from claude_mail.replies.diff import redacted
 from claude_mail.runs import buttons, follow_ups, lists
 from claude_mail.runs.changes import has_changes
 from claude_mail.runs.context import Context, Mailer
@@ -120,7 +121,7 @@ def _store(
     said = Answered(ready, approval)
     if kept:
         lines = tuple(map(redact, kept.changes))
-        diff = redact(kept.diff[:200_000].decode(errors="replace"))
+        diff = redacted(kept.diff[:200_000], redact).decode(errors="replace")
         said = said._replace(text=redact(kept.text), changes=lines, diff=diff)
     transitions.finish(context.journal, context.id, said)
     mailer.send_due()
