@@ -53,6 +53,9 @@ class Conversation:
                 self._take(event, steering)
             for question in self._questions.due():
                 self._answer(question)
+            if self._calls:
+                with self._child.clock.stopped():
+                    self._policy.attend()
             self._look_for_quiet()
             if self.too_old:
                 return
