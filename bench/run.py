@@ -15,6 +15,7 @@ import passes
 import pipelines
 import report_page
 import resident
+import scheduled
 import steering
 import tools
 from rig import ROOT, compile_bytecode
@@ -32,14 +33,20 @@ ANY_NETWORK = (
     tools.beside_mcp_peer,
     tools.large_folder,
 )
-LOCAL = (resident.memory, resident.under_kills, pipelines.growth, checkpoints.checkpoints, passes.floor)
-LOCAL += (
+LOCAL = (
+    resident.memory,
+    resident.under_kills,
+    pipelines.growth,
+    checkpoints.checkpoints,
+    passes.floor,
     own_claude.fifty_skills,
     own_claude.large_sessions,
     steering.races,
     lingering.follow_ups,
     jobs.five_jobs,
     checkouts.checkouts,
+    scheduled.fifty_schedules,
+    scheduled.a_year_of_ticks,
     report_page.year_of_requests,
 )
 TABLES = {"On loopback": (0.0, ANY_NETWORK + LOCAL), "With a 50 ms round trip": (0.05, ANY_NETWORK)}
