@@ -129,7 +129,8 @@ class Child:
             bufsize=0,
             start_new_session=True,
         )
-        descendants.enrol(scratch, {self._process.pid: time.time()})
+        self.pid = self._process.pid
+        descendants.enrol(scratch, {self.pid: time.time()})
         self._stdin = cast(IO[bytes], self._process.stdin)
         os.set_blocking(self._stdin.fileno(), False)
         self._selector = selectors.PollSelector()
@@ -165,7 +166,7 @@ class Child:
 
     def has_strays(self) -> bool:
         """Whether a process is alive that was left behind by one that has ended."""
-        return descendants.has_strays(self._scratch, self._process.pid)
+        return descendants.has_strays(self._scratch, self.pid)
 
     def chunks(self) -> Iterator[bytes]:
         """Its stdout until it ends or is ended, with an empty chunk for each quiet beat."""
@@ -176,7 +177,7 @@ class Child:
                 self._end()
                 break
             if time.monotonic() - counted > _CENSUS:
-                descendants.census(self._scratch, self._process.pid)
+                descendants.census(self._scratch, self.pid)
                 counted = time.monotonic()
             yield self._exchange(_BEAT)
         for _ in range(64):  # what is left in the pipes; bounded, in case a writer escaped us
@@ -235,7 +236,7 @@ class Child:
         if not self._ended:
             self._ended = True
             self.clock.tick()
-            descendants.end(self._scratch, self._process.pid)
+            descendants.end(self._scratch, self.pid)
             self._waiter.join()
             self.code = self._process.returncode
 
