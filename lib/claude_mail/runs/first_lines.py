@@ -7,7 +7,7 @@ from claude_mail.agents.claude import sessions
 from claude_mail.errors import Problem
 from claude_mail.journal import threads
 from claude_mail.mail.text.signoffs import without_signature
-from claude_mail.runs import handoff, projects, prompts
+from claude_mail.runs import handoff, projects
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import one_line
 
@@ -38,7 +38,7 @@ def obey(run: Run) -> Rest:
         if name == "model":
             _model(run, value, said)
         elif name == "resume":
-            asked = prompts.of_mail(run.context, text) if _has_words(run, text) else ""
+            asked = text if _has_words(run, text) else None
             if (last := _resume(run, value, asked, said)) is None:
                 return Rest(
                     "", "That session's folder lies outside every workspace, so it waits for your go."
@@ -80,7 +80,7 @@ def _project(run: Run, argument: str, said: list[str]) -> str:
     return more
 
 
-def _resume(run: Run, start: str, asked: str, said: list[str]) -> str | None:
+def _resume(run: Run, start: str, asked: str | None, said: list[str]) -> str | None:
     """Returns the session's last answer, or None if it is held."""
     context = run.context
     if not context.by_owner:

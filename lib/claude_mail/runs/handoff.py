@@ -14,7 +14,7 @@ from claude_mail.journal.db import Journal
 from claude_mail.policy.approved import Done
 from claude_mail.policy.paths import inside, real
 from claude_mail.records import Action, ActionKind, Contents, Request
-from claude_mail.runs import local
+from claude_mail.runs import local, prompts
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import duration, one_line
 
@@ -35,17 +35,18 @@ def hand_off(journal: Journal, session: Session) -> Request:
         return local.accept(journal, thread, settings.owner, contents, "handoff")
 
 
-def resume(run: Run, session: Session, prompt: str) -> bool:
-    """Make the thread continue it. False if that is held for a go, which then gives the agent `prompt`."""
+def resume(run: Run, session: Session, text: str | None) -> bool:
+    """Make the thread continue it. False if that is held for a go, which then runs the mail's `text`."""
     journal, settings = run.context.journal, run.context.settings
     folder = _folder(settings, session)
     if _desk_of(settings, folder) or journal.fact(f"handed off: {session.id} {folder}"):
         _fork(journal, run.context.thread.id, session)
         return True
-    text = f"/resume {session.id}\n{one_line(settings.redact(session.title), 80)}"
+    prompt = "" if text is None else prompts.of_mail(run.context, text)
+    shown = f"/resume {session.id}\n{one_line(settings.redact(session.title), 80)}"
     reason = "makes a folder outside every workspace this thread's workspace"
-    given = {"session": session.id, "folder": str(folder), "then": prompt}
-    run.hold(Action(ActionKind.OWN, text, str(folder), reason, "resume", given))
+    given = {"session": session.id, "folder": str(folder), "then": prompt, "text": text or ""}
+    run.hold(Action(ActionKind.OWN, shown, str(folder), reason, "resume", given))
     return False
 
 
