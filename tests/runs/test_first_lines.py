@@ -6,6 +6,7 @@ import uuid
 
 from support import stand_in as agent
 from support.holding import BOB
+from support.rig import write
 from support.talk import answer, desk, exchange, git, text
 
 
@@ -80,10 +81,11 @@ def test_resume_is_the_owners_and_needs_a_go_outside_every_workspace(world, ran)
     assert "owner's alone" in text(exchange(world, f"/resume {inside}\nGo on", sender=BOB))
     for closed in (world.home, world.folder, world.home / ".config" / "x"):
         assert "never opened" in text(exchange(world, f"/resume {session_in(world, closed)}\nGo on"))
-    held = exchange(world, f"/resume {outside[:8]}\nFinish the parser")
+    write(world.home / ".claude/commands/finish.md", "Complete $ARGUMENTS")
+    held = exchange(world, f"/resume {outside[:8]}\n/finish the parser")
     assert not agent.runs(world) and str(world.home / "code") in text(held)
     answer(world, held, "go")
     exchange(world, f"/resume {inside[:8]} and test it")
     first, second = agent.runs(world)
     assert (first.forked_from, first.cwd) == (outside, str(world.home / "code"))
-    assert first.prompt.endswith("Finish the parser") and second.forked_from == inside
+    assert "Complete the parser" in first.prompt and second.forked_from == inside

@@ -137,7 +137,7 @@ def _go_on(run: Run, actions: dict[int, Action]) -> Outcome:
         return session.take_turn(run, _prompt(context))
     done = [actions[result.number] for result in results if result.state == "done"]
     if then := "".join(action.input.get("then", "") for action in done):
-        return session.take_turn(run, then)
+        return session.take_turn(run, then, "".join(action.input.get("text", "") for action in done))
     context.tell_session("\n".join(["The owner answered go. This came of it:", *report(context)]))
     return Outcome(Ending.DONE, "Done." if len(done) == len(results) else "Not all of it was done.")
 
