@@ -51,12 +51,14 @@ def _status_part(raw: bytes) -> str:
 
 def _is_report(head: Head) -> bool:
     """RFC 3464."""
-    kind = head.parameter("content-type", "report-type").lower()
-    return head.content_type == "multipart/report" and kind.endswith("delivery-status")
+    if head.content_type != "multipart/report":
+        return False
+    return head.parameter("content-type", "report-type").lower().endswith("delivery-status")
 
 
 def _says_failed(head: Head) -> bool:
     """Exim, qmail and Yahoo send plain text."""
-    subject = head.subject.partition("Re:")[0]
-    by_subject = re.search(_FAILED, subject) and not re.search(_DELAYED, subject)
-    return bool(head.get("x-failed-recipients") or (re.search(_DAEMON, head.get("from")) and by_subject))
+    if head.get("x-failed-recipients"):
+        return True
+    subject = head.subject.partition("Re:")[0] if re.search(_DAEMON, head.get("from")) else ""
+    return bool(re.search(_FAILED, subject) and not re.search(_DELAYED, subject))

@@ -1,5 +1,6 @@
 """What becomes of a mail that is no request: it is ignored, deferred, or left for a person."""
 
+import math
 import time
 
 from claude_mail.gate.verdict import Fate, Verdict
@@ -30,6 +31,8 @@ class Fates:
                 ignored = [
                     header.uid for header, verdict in mails if self._book(header, verdict) == "ignored"
                 ]
+                for uid in skipped.deferred(self._journal, self._inbox.uidvalidity, math.inf) & {*ignored}:
+                    skipped.forget(self._journal, self._inbox.uidvalidity, uid)
             self._unmarked += [(self._inbox.uidvalidity, uid) for uid in ignored]
 
     def mark_ignored(self) -> None:
@@ -62,9 +65,7 @@ class Fates:
         public = verdict.desk is not None and verdict.desk.kind == "answer"
         if verdict.fate is Fate.LEAVE or (fate == "ignored" and public):
             fate = "left"
-        if fate == "ignored":
-            skipped.forget(journal, uidvalidity, uid)
-        else:
+        if fate != "ignored":
             again = GATING.after(tries) if fate == "deferred" else None
             skipped.put(journal, uidvalidity, uid, since, tries, again)
         if tries == 1:

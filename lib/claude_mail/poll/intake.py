@@ -4,7 +4,7 @@ Whatever fails for one mail defers that mail alone.
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
 from claude_mail.errors import JournalProblem, LoginRefused, Problem, SettingsError, Unreachable
@@ -65,8 +65,8 @@ class Intake:
                         self._record(header, judge(self._gate, self._inbox.imap, header, body))
         self._inbox.settle()
 
-    def take_stops(self, uids: Sequence[int]) -> None:
-        """While the settings are invalid, by the last good ones. Other mail waits for the new ones."""
+    def take_stops(self, uids: Sequence[int], running: Container[int]) -> None:
+        """For these threads, by the last good settings. Other mail waits until the new ones are valid."""
         inbox, uids = self._inbox, [uid for uid in uids if uid not in self._looked_at]
         for batch in batches(uids):
             headers = fetched_well(inbox.fetch(batch, HEADER))
@@ -74,20 +74,20 @@ class Intake:
             for header, body in self._bodies(wanted):
                 verdict = judge(self._gate, inbox.imap, header, body) if isinstance(body, bytes) else None
                 if verdict and verdict.fate is Fate.PASS:
-                    self._take_if_stop(header, verdict)
+                    self._take_if_stop(header, verdict, running)
             self._looked_at.update(batch)
 
-    def _take_if_stop(self, header: Stored, verdict: Verdict) -> None:
+    def _take_if_stop(self, header: Stored, verdict: Verdict, running: Container[int]) -> None:
         def is_stop(routed: Routed) -> bool:
-            thread, word = routed.thread and routed.thread.id, routed.said.word
-            if thread and word and word.name == "stop" and not routed.refusal:
-                for earlier in [each for each in self._passed_over if each[0] == thread]:
-                    self._passed_over.remove(earlier)
-                    self._record(*earlier[1:])  # for the stop to drop, or it would run afterwards
-                return True
-            if thread:
+            if not routed.thread or (thread := routed.thread.id) not in running:
+                return False
+            if not routed.said.word or routed.said.word.name != "stop" or routed.refusal:
                 self._passed_over.append((thread, header, verdict))
-            return False
+                return False
+            for earlier in [each for each in self._passed_over if each[0] == thread]:
+                self._passed_over.remove(earlier)
+                self._record(*earlier[1:])  # for the stop to drop, or it would run afterwards
+            return True
 
         accept(self._settings, self._journal, self._inbox.uidvalidity, header, verdict, wanted=is_stop)
 

@@ -71,7 +71,7 @@ class Loop:
         lock.beat(self.state.settings)
         self._quiet = self._idle()
         self._reread_settings()
-        listens = time.monotonic() >= self._retry_at and not (self._invalid and self._quiet)
+        listens = time.monotonic() >= self._retry_at
         online = listens and self._attempt(self._take, new_mail)  # fetch, gate, route, record
         went_on = self._attempt(self._start_due, online)  # run, store, send
         self._quiet = self._quiet and self._idle()
@@ -99,7 +99,10 @@ class Loop:
         if not self._caught_up:
             restored.catch_up(state.journal, self.inbox)
             self._caught_up = True
-        (self.intake.take_stops if self._invalid else self.intake.take)(new_mail)
+        if not self._invalid:
+            self.intake.take(new_mail)
+        elif running := self.slots.by_thread():
+            self.intake.take_stops(new_mail, running)
         controls.act_at_once(self.delivery, state.settings, state.journal, self.slots.by_thread())
 
     def _start_due(self, online: bool) -> None:
