@@ -112,6 +112,16 @@ def test_describing_runs_nothing_and_shows_no_secret(rig):
     assert "CANARY" not in details
 
 
+def test_a_scripts_push_is_shown_and_cannot_stand(rig):
+    repo, _ = rig.repository()
+    git(repo, "commit", "--allow-empty", "-m", "Second")
+    write(rig.workspace / "ship.sh", "#!/bin/bash\nset -e\ncd repo\nmake\ngit push origin main\n", 0o755)
+    for command in ("./ship.sh now", "bash -x ship.sh"):
+        action = listed(rig, command)
+        assert "ship.sh pushes" in action.details[0] and action.details[-1].endswith(" Second")
+        assert not action.grants
+
+
 def test_a_push_outside_a_repository_says_so(rig):
     assert "No repository" in listed(rig, "git -C nowhere push").details[0]
     assert listed(rig, "rm x").details == ()

@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import time
 import zlib
+from subprocess import PIPE, STDOUT
 
 import pytest
 
@@ -12,6 +14,8 @@ from claude_mail.policy import approved, decide, grants, paths, sandbox
 from claude_mail.records import Action, ActionKind, Workspace
 from support.rig import GUEST, git, write
 
+OUTSIDE = {"dangerouslyDisableSandbox": True}
+
 
 class Agent:
     def __init__(self, rig, **fields):
@@ -20,19 +24,24 @@ class Agent:
         reach = paths.Reach(self.job)
         walls = sandbox.Sandbox(self.job, reach)
         walls.write_exports()
-        self.decide = decide.Policy(self.job, rig.supervisor, reach, walls).decide
+        policy = decide.Policy(self.job, rig.supervisor, reach, walls)
+        self.decide, self.attend = policy.decide, policy.attend
 
     def kind(self, script, **input):
         self.rig.supervisor.held.clear()
         return self.decide("Bash", {"command": script, **input}).kind
 
-    def run(self, script, **input):
+    def run(self, script, code=0, **input):
         decision = self.decide("Bash", {"command": script, **input})
         assert decision.kind == "allowed" and "dangerouslyDisableSandbox" not in decision.input, decision
         argv = ["bash", "-c", decision.input["command"]]
-        done = subprocess.run(argv, cwd=self.job.workspace.path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        with subprocess.Popen(argv, cwd=self.job.workspace.path, stdout=PIPE, stderr=STDOUT) as shell:
+            while shell.poll() is None:
+                self.attend()
+                time.sleep(0.005)
+            said = shell.stdout.read().decode()
+        assert shell.returncode == code, said
+        return said
 
     def listed(self, script):
         assert self.kind(script) == "held"
@@ -131,7 +140,9 @@ def test_the_owners_remote_is_read_with_no_hook_and_no_write_through_a_link(rig)
     ran.unlink()
     agent.run("cd repo && git pull --no-rebase --no-edit", dangerouslyDisableSandbox=True)
     assert git(repo, "log", "-1", "--format=%s") == f"Merge branch 'main' of {remote.with_suffix('')}"
-    assert agent.kind("git -C repo pull", dangerouslyDisableSandbox=True) == "held"
+    assert "/other" in agent.run("(cd repo && git pull); cd repo; git ls-remote --heads origin", **OUTSIDE)
+    agent.run("git -C repo pull origin gone", code=1, **OUTSIDE)
+    assert agent.kind("git -C repo pull origin gone", **OUTSIDE) == "held"
     assert not ran.exists()
 
 
@@ -154,6 +165,9 @@ def test_every_kind_of_repository_is_fetched_and_previewed(rig, kind):
     agent = Agent(rig)
     agent.run("git fetch --all --tags 2>&1")
     assert git(work, "rev-parse", "origin/main") == tip
+    if kind == "--depth=1":
+        agent.run("git fetch --depth 1 origin main && git fetch --unshallow")
+        assert git(work, "rev-list", "--count", "origin/main") == "4"
     commit(work)
     assert agent.listed("git push origin HEAD:refs/heads/new").details[1] == "1 commit to new (new there):"
 
@@ -172,6 +186,8 @@ def test_only_plain_reads_of_the_owners_remote_are_free(rig):
     agent = Agent(rig)
     said = agent.run("cd repo && gh pr checks 2>&1 | head -1 && gh run list -w ci --jq '.a // {user: .b}'")
     assert said.startswith(f"pr checks of {remote} main\nrun list")
+    said = agent.run("cd repo; for b in one two; do git switch -qc $b && gh pr view; done")
+    assert [line.split()[-1] for line in said.splitlines()] == ["one", "two"]
     log.unlink()
     stretched = [
         *(f"git -C repo fetch {rest}" for rest in ("--upload-pack=./x", remote, "--all", "$X")),
@@ -181,11 +197,16 @@ def test_only_plain_reads_of_the_owners_remote_are_free(rig):
         *(f"cd repo && gh {rest}" for rest in (
             "pr merge 7", "api user", "pr view -R a/b", "pr view --repo=a/b", "pr view -w",
             "pr view https://example.org/a/b/pull/1", "pr list -S repo:a/b", "pr list --jq env",
-            "pr view $(id)", "pr view; gh pr close 7", "run download 1", "issue view a/b#1",
+            "pr view $(id)", "pr view; gh pr close 7", "run download 1",
+            "pr list -q -q --search=repo:a/b -q .", "issue view a/b#1",
         )),
     ]  # fmt: skip
     assert [s for s in stretched if agent.kind(s, dangerouslyDisableSandbox=True) != "held"] == []
-    assert agent.kind("cd repo && git switch a && gh pr view") == "denied"
+    git(repo, "config", "include.path", "../project.gitconfig")
+    included = write(repo / "project.gitconfig", "[credential]\nhelper = !id\n")
+    assert agent.kind("git -C repo fetch", **OUTSIDE) == agent.kind("cd repo && gh pr view") == "held"
+    included.write_text("[alias]\nst = status\n")
+    assert agent.kind("git -C repo fetch", **OUTSIDE) == "allowed"
     assert Agent(rig, sender=GUEST).kind("cd repo && gh pr view") == "held"
     git(repo, "config", "core.sshCommand", f"'{repo}/mine'")
     assert agent.kind("git -C repo fetch", dangerouslyDisableSandbox=True) == "held"
@@ -227,6 +248,27 @@ def test_a_standing_push_makes_and_advances_our_branches(rig, standing):
     assert len(agent.used) == 1 and apart.used == [f"pushed {tip[:7]} to next at origin"]
 
 
+def test_a_standing_push_waits_for_its_line_and_for_the_hook(rig, standing):
+    agent, repo, remote = standing
+    write(rig.home / ".gitconfig", "[user]\nname = Olive\nemail = o@example.org\n")
+    hook = write(repo / ".git/hooks/pre-push", "#!/bin/sh\ncat; test ! -e broken", 0o755)
+    before, line = git(remote, "rev-parse", "fix"), "cd repo && git commit -qm More --allow-empty && git push"
+    said = agent.run(line, **OUTSIDE)
+    tip = git(repo, "rev-parse", "HEAD")
+    assert f"refs/heads/fix {tip} refs/heads/fix {before}" in said and len(agent.used) == 1
+
+    rig.supervisor.held.clear()
+    agent.run("false && git -C repo push", code=1)
+    assert "Held" in agent.run(f"{line} origin HEAD:main", code=1)
+    agent.run(f"touch repo/broken; {line}", code=1)
+    hook.write_text("#!/bin/sh\ngit lfs pre-push")
+    assert [a.text for a in rig.supervisor.held] == ["git -C repo push origin HEAD:main", "git -C repo push"]
+    assert agent.listed("git -C repo push").grants == ()
+    hook.unlink()
+    agent.run("cd repo; printf '[core]\\nsshCommand = id' >> .git/config; git push", code=1)
+    assert git(remote, "rev-parse", "fix") == tip
+
+
 def test_a_standing_push_stretches_no_further(rig, standing):
     agent, repo, remote = standing
     git(rig.folder, "init", "--bare", "second.git")
@@ -248,7 +290,6 @@ def test_a_standing_push_stretches_no_further(rig, standing):
         f"--tags origin {ours}:fix", f"second {ours}:refs/heads/new", f"origin {ours}:fix && gh pr create",
     ]  # fmt: skip
     assert [words for words in pushes if agent.kind(f"git -C repo push {words}") != "held"] == []
-    assert agent.kind(f"false && git -C repo push origin {ours}:fix") == "held"
 
     # The remote's commit is forged here, as if it had the evil workflow already.
     base = git(repo, "rev-parse", "origin/fix")
@@ -256,14 +297,9 @@ def test_a_standing_push_stretches_no_further(rig, standing):
     body = git(repo, "cat-file", "commit", base).split("\n", 1)[1]
     body = f"tree {git(repo, 'rev-parse', f'{ci}^{{tree}}')}\n{body}\n".encode()
     file = repo / ".git/objects" / base[:2] / base[2:]
-    true = file.read_bytes()
     file.unlink()
     file.write_bytes(zlib.compress(b"commit %d\0%s" % (len(body), body)))
     assert "could not be checked" in agent.listed(f"git -C repo push origin {evil}:fix").details[-1]
-    file.write_bytes(true)
-
-    write(repo / ".git/hooks/pre-push", "#!/bin/sh\n./check", 0o755)
-    assert agent.listed(f"git -C repo push origin {ours}:fix").grants == ()
     assert git(remote, "show-ref") == before and not agent.used
 
 
@@ -286,12 +322,15 @@ def test_deleting_is_held_only_for_the_owners_files(rig):
     free = [
         "rm -rf build mine link", "rm -f mine* gone", "cd mine && rm a", "touch t; rm t", 'rm "$TMPDIR/a"',
         "find . -name __pycache__ -type d -exec rm -rf {} +", "find src -name '*.pyc' -delete",
+        "mv mine.txt t && rm t", "find . -name '*.pyc' -o -name __pycache__ | xargs rm -rf",
+        "find . -type f \\( -name '*.pyc' -o -name '*.o' \\) -delete",
         "git clean -fdX", 'd=$(mktemp -d); rm -r "$d" /tmp/never-made-here',
     ]  # fmt: skip
     held = [
         "rm notes.txt", "rm *.txt", "rm -r build/../src", "rm -r link/", "rm -rf .", "rm -rf .git", "rm ../a",
         "cd src; rm mine.txt", "(cd build); rm -r src", "rm $X", "ls | xargs rm", "rm {notes,mine}.txt",
         "mv notes.txt t && rm t", "find . -name '*.py*' -delete", "find . -name a.o -o -name a.py -delete",
+        "find . -name a.o; xargs rm < list", "find . -name '*.py' | xargs rm", "git reset --hard",
         "git clean -fd", "git rm '*.txt'", 'rm "`cat list`"', "sh -c 'rm notes.txt'",
     ]  # fmt: skip
     agent = Agent(rig)

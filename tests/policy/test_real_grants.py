@@ -8,7 +8,7 @@ from claude_mail.policy import approved
 from claude_mail.records import ActionKind
 from support.forge import PASSWORD, PROXIED, Forge
 from support.mock_api import bash
-from support.rig import git
+from support.rig import git, write
 
 pytestmark = pytest.mark.usefixtures("sandboxed")
 
@@ -34,12 +34,11 @@ def test_a_go_opens_what_it_names_and_the_work_stays_in_the_sandbox(rig, api):
         assert approved.carry_out(push, rig.job(), rig.supervisor).ok
 
         rig.supervisor.held.clear()
+        write(repo / ".git/hooks/pre-push", "#!/bin/sh\ncat ~/.gitconfig > hooked; true", 0o755)
         api.script(
             bash(f"{forge.pip_install(sys.executable, 'tiny')} && {forge.npm_install('tiny')}"),
-            bash("git commit -am 'Add tiny'"),
-            bash("git push"),
-            bash("git switch -c next"),
-            bash("git push -u origin next"),
+            bash("git commit -am 'Add tiny' && git push 2>&1 | tail -5"),
+            bash("git switch -c next && git push -u origin HEAD"),
             bash(f"{PROXIED} sh -c 'g=git; $g push {forge.index}/project.git HEAD:main; $g fetch'"),
             bash("git push origin HEAD:main"),
             bash(f"git init -q made && git -C made remote add origin {forge.url}"),
@@ -48,6 +47,7 @@ def test_a_go_opens_what_it_names_and_the_work_stays_in_the_sandbox(rig, api):
         outcome = rig.run(grants=(*host.grants, *push.grants))
     assert (repo / "vendor/tiny.py").exists() and (repo / "node_modules/tiny/ran").exists()
     assert PASSWORD not in (repo / "node_modules/tiny/seen").read_text() + api.seen
+    assert PASSWORD not in (repo / "hooked").read_text()
     held = ["reach 127.0.0.1", "git push origin HEAD:main", "git -C made fetch"]
     tips = [git(forge.remote, "log", "-1", "--format=%s", branch) for branch in ("fix", "main")]
     assert tips == ["Add tiny", "Theirs"] and git(repo, "rev-parse", "@{u}") == git(repo, "rev-parse", "HEAD")

@@ -49,7 +49,7 @@ class Policy:
         self.approved = list(job.approved)
         self._job, self._supervisor, self._reach, self._sandbox = job, supervisor, reach, sandbox
         self._settings = job.settings
-        self._commands = Commands(job, supervisor, reach, sandbox, self._change)
+        self._commands = Commands(job, supervisor, reach, sandbox, self._change, self._hold_command)
         self._redact: Callable[[str], str] = job.settings.redact
 
     def decide(self, tool: str, input: Input, protected: bool = False) -> Decision:
@@ -58,6 +58,16 @@ class Policy:
             decision = self._judge(tool, input, protected)
         except (KeyError, TypeError, ValueError):
             decision = Decision("denied", "its input is malformed")
+        return self._conclude(tool, input, decision)
+
+    def attend(self) -> None:
+        """Call often while a command runs: it may be waiting for us to read a remote, or to push."""
+        self._commands.pipes.attend()
+
+    def _hold_command(self, script: str, reason: str) -> str:
+        return self._conclude("Bash", {"command": script}, Decision("held", reason)).reason
+
+    def _conclude(self, tool: str, input: Input, decision: Decision) -> Decision:
         if self._supervisor.halt.is_set():  # perhaps while it waited for the workspace
             decision = Decision("denied", "the run is being stopped")
         if decision.kind == "held":
@@ -68,10 +78,6 @@ class Policy:
             return decision._replace(input=decision.input or input)
         wording = _HELD if decision.kind == "held" else "Denied: {}."
         return Decision(decision.kind, wording.format(decision.reason))
-
-    def attend(self) -> None:
-        """Call often while a command runs: it may be waiting for us to read a remote, or to push."""
-        self._commands.pipes.attend()
 
     def _judge(self, tool: str, input: Input, protected: bool) -> Decision:
         if tool == "Read":

@@ -8,10 +8,10 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import islice, pairwise, takewhile
 
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import shell, tree
+from claude_mail.policy import gated, shell, tree
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.repository import Repository
 
@@ -27,20 +27,47 @@ class _Unknown(Exception):
 class Deletes:
     """For one script. `confined`: it would run in the sandbox."""
 
-    def __init__(self, script: str, job: Job, supervisor: Supervisor, reach: Reach, confined: bool) -> None:
-        self._script, self._job, self._supervisor, self._reach = script, job, supervisor, reach
+    def __init__(
+        self,
+        script: str,
+        commands: list[shell.Command],
+        job: Job,
+        supervisor: Supervisor,
+        reach: Reach,
+        confined: bool,
+    ) -> None:
+        self._script, self._commands = script, commands
+        self._job, self._supervisor, self._reach = job, supervisor, reach
         self._confined = confined
         self._judged: dict[str, bool] = {}
 
-    def are_free(self, command: shell.Command) -> bool:
-        words = [word for word in command.words if not self._is_temporary(word)]
+    def are_free(self, command: shell.Command, reason: str) -> bool:
+        """`reason` is why it would be held."""
+        apart = self._confined and self._job.workspace.is_checkout
+        if reason != gated.DELETES:
+            return apart and reason == gated.DISCARDS
+        earlier = list(takewhile(lambda other: other is not command, self._commands))
         try:
-            if not command.folders or any(shell.UNKNOWN in word for word in words):
-                raise _Unknown
-            paths = (path for folder in command.folders for path in _targets(words, folder, self._job))
-            return all(map(self._is_free, paths))
+            # After a move, a name no longer stands for the file that we would judge.
+            moves = [] if self._job.workspace.is_checkout else filter(None, map(_as_deletion, earlier))
+            return all(map(self._deletes_only_free, [self._with_its_feed(command, earlier), *moves]))
         except _Unknown:
-            return self._confined and self._job.workspace.is_checkout
+            return apart
+
+    def _with_its_feed(self, command: shell.Command, earlier: list[shell.Command]) -> shell.Command:
+        """`find … | xargs rm` as `find … -delete`."""
+        if earlier and (feed := earlier[-1]).span and feed.words[0] == "find":
+            piped = re.match(rb"( +2>/dev/null)? *\| *xargs ", self._script.encode()[feed.span[1] :])
+            if piped and re.fullmatch(r"rm( -\w+)* \$", " ".join(command.words)):
+                return feed._replace(words=[*feed.words, "-delete"])
+        return command
+
+    def _deletes_only_free(self, command: shell.Command) -> bool:
+        words = [word for word in command.words if not self._is_temporary(word)]
+        if not command.folders or any(shell.UNKNOWN in word for word in words):
+            raise _Unknown
+        paths = (path for folder in command.folders for path in _targets(words, folder, self._job))
+        return all(map(self._is_free, paths))
 
     def _is_temporary(self, word: str) -> bool:
         found = re.fullmatch(r"\$\{?(\w+)\}?((/[\w*-][\w.*-]*)*)/?", word)
@@ -67,6 +94,16 @@ class Deletes:
         if path not in self._judged and len(self._judged) < MAX_PATHS:
             self._judged[path] = Store(self._job.settings, self._job.workspace.path).rebuildable(path)
         return self._judged.get(path, False)
+
+
+def _as_deletion(command: shell.Command) -> shell.Command | None:
+    """For a move or a link, the deletion of all that it gives another name."""
+    if not re.match(r"(mv|ln|git mv)( |$)", gated.as_line(command.words)):
+        return None
+    options, names = ([w for w in command.words[1:] if w.startswith("-") is dash] for dash in (True, False))
+    if command.words[0] != "mv" or not all(re.fullmatch("-[fnv]+", option) for option in options):
+        raise _Unknown
+    return command._replace(words=["rm", *names[:-1]])
 
 
 def _targets(words: list[str], folder: str, job: Job) -> Iterator[str]:
@@ -97,18 +134,26 @@ def _named(words: list[str], folder: str) -> Iterator[str]:
 
 def _found(words: list[str], folder: str) -> Iterator[str]:
     """At least all that `find` would: its other tests only narrow what the name matches."""
-    end = next((at for at, word in enumerate(words) if word.startswith("-")), 0)
-    line = " ".join(words[end:])
-    tests = r"(-type \w |-(max|min)depth \d+ |-depth |-empty |-prune |(-not |! )?-path \S+ )*"
-    form = re.fullmatch(rf"{tests}-name (\S+) {tests}(-delete|-exec rm( -\w+)* \{{\}} [+;])", line)
-    if not form:
+    end = next((at for at, word in enumerate(words) if word.startswith(("-", "(", "!"))), 0)
+    line = " ".join(words[end:]) + " "
+    tests = r"(-type \w |-(max|min)depth \d+ |-depth |-empty |-prune |-print0? |(-not |! )?-path \S+ )*"
+    named = rf"{tests}-name \S+ {tests}"
+    either = rf"{named}(-o {named})*"
+    if not re.fullmatch(
+        rf"({either}|{tests}\( {either}\) {tests})(-delete|-exec rm( -\w+)* \{{\}} [+;]) ", line
+    ):
         raise _Unknown
-    name, wants_folders = words[words.index("-name") + 1], "-type f" not in line
+    names = [name for option, name in pairwise(words) if option == "-name"]
+    wants_folders = "-type f" not in line or len(names) > 1
+
+    def fits(path: str) -> bool:
+        return any(fnmatchcase(os.path.basename(path), name) for name in names)
+
     for start in _named(words[:end] or ["."], folder):
-        yield from [start] * fnmatchcase(os.path.basename(start), name)
-        folders = tree.walk(start, lambda below: wants_folders and fnmatchcase(os.path.basename(below), name))
+        yield from [start] * fits(start)
+        folders = tree.walk(start, lambda below: wants_folders and fits(below))
         for _, entries in islice(folders, _MAX_FOLDERS):
-            yield from (entry.path for entry in entries if fnmatchcase(entry.name, name))
+            yield from (entry.path for entry in entries if fits(entry.name))
         if next(folders, None):
             raise _Unknown
 

@@ -10,6 +10,7 @@ from claude_mail.policy import shell
 
 NETWORK = "needs the network"
 DELETES = "deletes files"
+DISCARDS = "discards work"
 # Patterns for the start of a command.
 _KINDS = {
     "pushes to a remote": r"git (push|send-pack|lfs push|subtree push|svn dcommit)|(hg|jj git) push",
@@ -18,8 +19,9 @@ _KINDS = {
         r"|find( \S*)*? (-delete|-(exec|execdir|ok) rm)"
         r"|git (worktree remove|rm(?!.* --cached)|clean(?!.* (-[a-z]*n|--dry-run)))"
     ),
-    "discards work": (
-        r"git (reset( \S*)*? --hard|branch( \S*)*? (-[dD]|--delete)|tag (-d|--delete)|stash (drop|clear)"
+    DISCARDS: (
+        r"git (reset( \S*)*? --hard|tag (-d|--delete)|stash (drop|clear)"
+        r"|branch(?=.* (-\w*[Df]|--force))(?=.* (-\w*[dD]|--delete))"
         r"|reflog (expire|delete)|filter-branch|filter-repo)"
     ),
     "sends a message": r"claude-mail|sendmail|mail|mailx|mutt|msmtp|swaks|osascript|git send-email",

@@ -1,13 +1,14 @@
 """What the owner should see before approving a git command: remote, commits, hooks and configuration."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import gated, push, remote, secrets, shell, standing_push
+from claude_mail.policy import gated, push, remote, secrets, shell, standing_push, tree
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.push import Push, Update
 from claude_mail.policy.remote import HEADS, GitFailed
@@ -19,12 +20,14 @@ MAX_COMMITS = 20
 MAX_HOOK = 4000
 MAX_COMMANDS = 10
 MAX_UPDATES = 20
+MAX_SCRIPT = 200_000
 _ORDINARY = (
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)"
     r"|user\.(name|email)|remote\..*\.(url|fetch)|branch\..*\.(remote|merge|rebase|vscode-merge-base)"
     r"|claude-mail\.madebyrun"
 )
 _ADDS_NOTHING = r"(cd|\w*sh -\w*c|echo|tail|head|git (push|status|log|diff|fetch))( |$)"
+_SHELL_SCRIPT = r"#!.*sh\b|(?!#!)[^\0]*\Z"
 _LOG = ("log", "--format=%h %s")
 
 
@@ -37,17 +40,20 @@ class Preview(NamedTuple):
 def describe(script: str, folder: str, job: Job, supervisor: Supervisor) -> Preview:
     """Empty if it does not run git."""
     found = push.git_commands(script, folder, job)
-    lines: list[str] = []
+    direct = len(found)  # a grant covers no script
+    scripts = dict(_pushing_scripts(script, folder, job))
+    found += [each for pushes in scripts.values() for each in pushes]
+    lines = [f"{name} pushes. What it does first can change what is shown here" for name in scripts]
     sealed: list[object] = []
     offered = []
-    for repository, words in found[:MAX_COMMANDS]:
+    for number, (repository, words) in enumerate(found[:MAX_COMMANDS]):
         if repository and words is not None:
             try:
-                with push.planned(repository, words, job, supervisor) as planned:
+                with push.planned(line := push.read(repository, words, job), job, supervisor) as planned:
                     updates = planned.updates()
                     lines += _push(planned, updates)
                     sealed += [(update.commit, update.target) for update in updates]
-                    offered.append(standing_push.offer(planned))
+                    offered += [standing_push.offer(line, job)] * (number < direct)
             except GitFailed:
                 lines.append("What this push sends could not be checked: git cannot read the history")
         elif words is not None:
@@ -65,6 +71,19 @@ def describe(script: str, folder: str, job: Job, supervisor: Supervisor) -> Prev
     shown = (remote.without_login(redact(line)) for line in lines)
     seal = hashlib.sha256(ascii((lines, sealed)).encode()).hexdigest()
     return Preview(tuple(dict.fromkeys(shown)), seal, tuple(dict.fromkeys(filter(None, offered))))
+
+
+def _pushing_scripts(script: str, folder: str, job: Job) -> Iterator[tuple[str, list[push.GitCommand]]]:
+    """The workspace's shell scripts that it names, each with its pushes."""
+    for command in [each for each in shell.commands(script, folder) if each.file and each.folders][
+        :MAX_COMMANDS
+    ]:
+        path, reach = real(os.path.join(start := command.folders[-1], command.file)), Reach(job)
+        if inside(path, reach.workspace) and reach.readable(path):
+            text = tree.read(path, MAX_SCRIPT).decode(errors="replace")
+            found = push.git_commands(text, start, job) if re.match(_SHELL_SCRIPT, text) else []
+            if pushes := [each for each in found if each[1] is not None]:
+                yield command.file, pushes
 
 
 def _changes_before_push(script: str) -> bool:

@@ -15,7 +15,7 @@ from claude_mail.job import Job, Supervisor
 from claude_mail.logs import log
 from claude_mail.policy import owner, remote, shell
 from claude_mail.policy.paths import Reach, real
-from claude_mail.policy.remote import GitFailed, Mirror
+from claude_mail.policy.remote import GitFailed, Mirror, Remote
 from claude_mail.policy.repository import Repository
 from claude_mail.text import one_line
 
@@ -38,6 +38,10 @@ _HELPER = """while read -r line; do case $line in
 esac; done"""
 
 
+# Its repository, if that can be told; and its words, if it is a push.
+GitCommand = tuple[Repository | None, list[str] | None]
+
+
 class Update(NamedTuple):
     flag: str
     source: str  # as the repository names it
@@ -45,18 +49,31 @@ class Update(NamedTuple):
     target: str  # a ref of the remote
 
 
+class Line(NamedTuple):
+    """A push's command line, as read in one repository."""
+
+    repository: Repository
+    options: list[str]
+    name: str
+    specs: list[str]
+    remote: Remote | None  # if `name` is one that the owner configured
+
+
+def read(repository: Repository, words: Sequence[str], job: Job) -> Line:
+    """`words` are those after `push`."""
+    options, named = _split(words)
+    given = [word.partition("=")[2] for word in options if re.match("--repo?=", word)]
+    name, *specs = named or given[-1:] or [repository.usual_remote(pushing=True)]
+    return Line(repository, options, name, specs, remote.configured(repository, name, job, pushing=True))
+
+
 class Push:
     """Has asked the remote for its refs, if that is the owner's."""
 
-    def __init__(
-        self, repository: Repository, words: Sequence[str], folder: Path, job: Job, supervisor: Supervisor
-    ) -> None:
-        self.repository = repository
-        self.options, named = _split(words)
-        given = [word.partition("=")[2] for word in self.options if re.match("--repo?=", word)]
-        self.name, *self.specs = named or given[-1:] or [repository.usual_remote(pushing=True)]
-        self.remote = remote.configured(repository, self.name, job, pushing=True)
-        self.mirror = Mirror(folder, repository, self.remote.config if self.remote else (), job, supervisor)
+    def __init__(self, line: Line, folder: Path, job: Job, supervisor: Supervisor) -> None:
+        self.repository, self.options, self.name, self.specs, self.remote = line
+        config = self.remote.config if self.remote else ()
+        self.mirror = Mirror(folder, self.repository, config, job, supervisor)
         self.unchecked = "" if self.remote else "it is not known as a remote that you configured"
         self._path = f"{folder}:{owner.environment(job.settings)['PATH']}"
         try:
@@ -77,15 +94,8 @@ class Push:
         settings = [f"remote.{name}.vcs=recital", "core.hooksPath=/dev/null", "push.negotiate=false"]
         settings += ["remote.unnamed.url=unnamed"]
         words = [word for setting in settings for word in ("-c", setting)]
-        words += [
-            "push",
-            *_DRY,
-            *self.options,
-            *_DRY,
-            "--",
-            name,
-            *self.specs,
-        ]  # a first `--help` runs a viewer
+        words += ["push", *_DRY, *self.options, *_DRY]  # a first `--help` would run a viewer
+        words += ["--", name, *self.specs]
         done = self.repository.run(*words, PATH=self._path, GIT_ALLOW_PROTOCOL="recital")
         found = dict.fromkeys(re.findall(r"(?m)^(.)\t(.*):(\S+)\t", done.stdout.decode(errors="replace")))
         sources = [source for flag, source, _ in found if flag != DELETED]
@@ -107,15 +117,14 @@ class Push:
 
 
 @contextmanager
-def planned(repository: Repository, words: Sequence[str], job: Job, supervisor: Supervisor) -> Iterator[Push]:
-    """`words` are those after `push`. Raises GitFailed."""
+def planned(line: Line, job: Job, supervisor: Supervisor) -> Iterator[Push]:
+    """Raises GitFailed."""
     job.scratch.mkdir(0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=job.scratch) as folder:
-        yield Push(repository, words, Path(folder), job, supervisor)
+        yield Push(line, Path(folder), job, supervisor)
 
 
-def git_commands(script: str, folder: str, job: Job) -> list[tuple[Repository | None, list[str] | None]]:
-    """Each one's repository, if that can be told; and its words, if it is a push."""
+def git_commands(script: str, folder: str, job: Job) -> list[GitCommand]:
     found: dict[tuple[str, tuple[str, ...], tuple[str, ...] | None], Repository | None] = {}
     for command in shell.commands(script, folder):
         if command.words[0] == "git":

@@ -6,7 +6,7 @@ turn a fetch into a write to any file. The private one borrows its objects, and 
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +20,13 @@ from claude_mail.records import Workspace
 from claude_mail.text import one_line
 
 Config = Sequence[tuple[str, str]]
+# Does the part of a command that needs the owner's credentials, and returns a script that does the rest in
+# the sandbox; or None if it needs a go after all. Raises GitFailed.
+Work = Callable[[], str | None]
 
 HEADS = "refs/heads/"
 _CONNECTING = r"(credential|http|ssh|protocol|safe)\..+|core\.(sshcommand|askpass|gitproxy)"
+_CHOOSING = r"(remote|url|include|includeif)\..+"
 _OF_REMOTE = ("proxy", "vcs", "uploadpack", "receivepack")
 _FIXED = [("core.commitGraph", "false"), ("core.multiPackIndex", "false"), ("pack.useBitmaps", "false")]
 _FIXED += [("gc.auto", "0"), ("maintenance.auto", "false")]
@@ -49,7 +53,19 @@ def original(repository: Repository, job: Job) -> Repository | None:
     elif job.workspace.is_checkout or not inside(workspace, top):
         return None
     owners = Repository(top, job.settings)  # afresh: options on a command line are the run's
-    return owners if owners.top == top and not owners.made_by_run else None
+    if owners.top != top or owners.made_by_run:
+        return None
+    files = {e.file for e in owners.config if re.fullmatch(f"{_CONNECTING}|{_CHOOSING}", e.key)}
+    guarded = {real(owners.path(name)) for name in ("config", "config.worktree")}
+    included = [path for file in files if real(path := os.path.join(top, file)) not in guarded]
+    return None if _any_writable(included, job) else owners
+
+
+def _any_writable(paths: list[str], job: Job) -> bool:
+    """By a run here or in the owner's tree, under that name or where it leads."""
+    source = job.workspace.source
+    reaches = (Reach(job), Reach(job._replace(workspace=Workspace(source, source)))) if paths else ()
+    return any(reach.writable(path) for reach in reaches for path in (*paths, *map(real, paths)))
 
 
 def configured(repository: Repository, name: str, job: Job, pushing: bool = False) -> Remote | None:
@@ -65,18 +81,15 @@ def configured(repository: Repository, name: str, job: Job, pushing: bool = Fals
     named = re.findall(r"(?<![\w:/.])~?/[^\s'\"]+", " ".join(values))
     paths = [os.path.expanduser(path) for path in named]
     paths += [path] if (path := urls[0].removeprefix("file://")).startswith("/") else []
-    paths += list(map(real, paths))  # both the name and what it leads to
-    source = job.workspace.source
-    reaches = (Reach(job), Reach(job._replace(workspace=Workspace(source, source))))
-    # `named` ends each path at a space.
-    paths += [real(source)] * (" " in real(source) and f"{real(source)}/" in " ".join(values))
-    if any(reach.writable(path) for reach in reaches for path in paths):
+    source = real(job.workspace.source)  # `named` ends each path at a space
+    paths += [source] * (" " in source and f"{source}/" in " ".join(values))
+    if _any_writable(paths, job):
         return None
     return Remote(name, urls[0], owners.top, (*config, (f"remote.{name}.url", urls[0])))
 
 
-def without_login(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "[hidden]@", text)
+def without_login(text: str, instead: str = "[hidden]@") -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", instead, text)
 
 
 def _absolute(url: str, top: str) -> str:
@@ -127,10 +140,11 @@ class Mirror:
             self.default = head[1]
             self.ask("symbolic-ref", "HEAD", self.default)
 
-    def fetch(self, name: str, patterns: list[str]) -> None:
+    def fetch(self, name: str, patterns: list[str], options: Sequence[str] = ()) -> None:
         """Those of the remote's refs, under their own names."""
         if specs := [f"+{pattern}:{pattern}" for pattern in dict.fromkeys(patterns)]:
-            self.ask("fetch", "--quiet", "--no-write-fetch-head", "--update-shallow", "--", name, *specs)
+            quietly = ("--quiet", "--no-write-fetch-head")
+            self.ask("fetch", *quietly, "--update-shallow", *options, "--", name, *specs)
 
     def verify(self, tips: Iterable[str], *options: str) -> None:
         """git trusts an object's file name, and a run can forge the file.

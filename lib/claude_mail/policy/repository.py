@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     scope: str
     key: str
     value: str
+    file: str
 
     @property
     def is_local(self) -> bool:
@@ -29,7 +30,7 @@ class Repository:
     """The one that git would find from `folder`, with those options of its own."""
 
     def __init__(self, folder: str, settings: Settings, options: Sequence[str] = ()) -> None:
-        self.folder = folder
+        self.folder, self._settings, self._options = folder, settings, options
         self._argv = ["git", "--no-pager", "-C", folder, *options, "-c", "core.fsmonitor=false"]
         self._env = owner.environment(settings) | _INERT
 
@@ -56,9 +57,12 @@ class Repository:
 
     @cached_property
     def config(self) -> list[Entry]:
-        fields = self.ask("config", "--list", "--show-scope", "--null").split("\0")
-        pairs = zip(fields[::2], (field.partition("\n") for field in fields[1::2]), strict=False)
-        return [Entry(scope, key, value if has_one else "true") for scope, (key, has_one, value) in pairs]
+        fields = self.ask("config", "--list", "--show-scope", "--show-origin", "--null").split("\0")
+        rows = zip(fields[::3], fields[1::3], (field.partition("\n") for field in fields[2::3]), strict=False)
+        return [
+            Entry(scope, key, value if has_one else "true", origin.partition(":")[2])
+            for scope, origin, (key, has_one, value) in rows
+        ]
 
     @property
     def made_by_run(self) -> bool:
@@ -70,6 +74,14 @@ class Repository:
         folder = self.path("hooks")
         files = sorted(Path(folder).glob("*")) if folder else []
         return [f for f in files if f.suffix != ".sample" and os.path.isfile(f) and os.access(f, os.X_OK)]
+
+    @property
+    def pre_push(self) -> Path | None:
+        return next((hook for hook in self.hooks if hook.name == "pre-push"), None)
+
+    def afresh(self) -> "Repository":
+        """Without what was found out so far."""
+        return Repository(self.folder, self._settings, self._options)
 
     def values(self, key: str) -> list[str]:
         return [entry.value for entry in self.config if entry.key == key]

@@ -43,6 +43,7 @@ class Command(NamedTuple):
     words: list[str]
     span: tuple[int, int] | None  # its bytes in the script, if they hold these very words and nothing else
     folders: tuple[str, ...] = ()  # in which it may run, the likeliest last; none if that cannot be told
+    file: str = ""  # the script or program that it runs, if that is given by a path
 
 
 def commands(script: str, folder: str = "/") -> list[Command]:
@@ -138,11 +139,14 @@ def _read(script: str, depth: int) -> Iterator[Command]:
             late[node.children[0].end_byte] = [word for words in targets for word in words[1:]]
         elif node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-            if words := _unwrapped([_word(part, source) for part in parts + late.get(node.end_byte, [])]):
+            written = [_word(part, source) for part in parts + late.get(node.end_byte, [])]
+            if words := _unwrapped(written):
                 text = _text(node, source).replace(" \\\n", " ")
                 plain = not depth and re.fullmatch(rf"{_WORD}(?: +{_WORD})*+", text)
                 whole = plain and shlex.split(text) == words
-                yield Command(words, (node.start_byte, node.end_byte) if whole else None)
+                yield Command(
+                    words, (node.start_byte, node.end_byte) if whole else None, (), _file(written, words)
+                )
                 inner, in_shell = _inner(words), words[0] in _SHELLS
         elif in_shell and node.type == "heredoc_body":  # any other is text, such as a commit message
             inner = _text(node, source)
@@ -186,6 +190,12 @@ def _unwrapped(words: list[str]) -> list[str]:
             return [name, *words[at + 1 :], *fed]
         at += 1
     return []
+
+
+def _file(written: list[str], words: list[str]) -> str:
+    if words[0] in _SHELLS:
+        return "" if _inner(words) else next((word for word in words[1:] if not word.startswith("-")), "")
+    return next((word for word in written if word.endswith(f"/{words[0]}")), "")
 
 
 def _inner(words: list[str]) -> str:

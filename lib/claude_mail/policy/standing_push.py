@@ -5,14 +5,16 @@ We make the push ourselves, of the very commits that were checked, from a reposi
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import grants, push, remote, secrets
-from claude_mail.policy.push import FORWARD, NEW, UNCHANGED, Push, Update
+from claude_mail.policy import grants, push, remote, secrets, tree
+from claude_mail.policy.paths import real
+from claude_mail.policy.push import FORWARD, NEW, UNCHANGED, Line, Push, Update
 from claude_mail.policy.remote import HEADS, GitFailed
 from claude_mail.policy.repository import Repository
 from claude_mail.records import Grant
@@ -20,6 +22,7 @@ from claude_mail.records import Grant
 _UPSTREAM = ("-u", "--set-upstream")
 _PLAIN = (*_UPSTREAM, "-q", "--quiet", "-v", "--verbose", "--progress")
 _BRANCH = rf"{HEADS}(?!HEAD$|refs/|heads/|tags/)[\w./+@-]+"
+_LFS = rb"git[ -]lfs"
 _NAMES = ("--name-only", "--no-renames", "-z")
 _CI = (
     r"(?is)(.*/)?(\.(github|gitea|forgejo|gitlab|circleci|buildkite|woodpecker|tekton|semaphore|teamcity|builds"
@@ -29,25 +32,52 @@ _CI = (
 )
 
 
-def offer(planned: Push) -> Grant | None:
+def offer(line: Line, job: Job) -> Grant | None:
     """The grant for this push's remote, if the push is a plain one and such a grant could ever be used."""
-    plain = set(planned.options) <= set(_PLAIN) and not any(spec[:1] in "+:" for spec in planned.specs)
-    # We run no hook, and skipping this one would skip the owner's checks, or the upload of LFS files.
-    hooked = any(hook.name == "pre-push" for hook in planned.repository.hooks)
-    return grants.for_push(planned.remote) if planned.remote and plain and not hooked else None
+    plain = set(line.options) <= set(_PLAIN) and not any(spec[:1] in "+:" for spec in line.specs)
+    # That hook can only run in the sandbox, from where LFS cannot upload its files.
+    if (hook := line.repository.pre_push) and (
+        job.settings.mode != "sandbox" or re.search(_LFS, tree.read(real(hook), 100_000))
+    ):
+        return None
+    return grants.for_push(line.remote) if line.remote and plain else None
 
 
-def attempt(repository: Repository, words: list[str], job: Job, supervisor: Supervisor) -> str | None:
-    """Pushes if a grant covers it, and returns a script that ends it in the sandbox as git would have."""
-    with suppress(GitFailed), push.planned(repository, words, job, supervisor) as planned:
-        wanted = offer(planned)
-        if wanted and not planned.unchecked and (grant := grants.stored(job, wanted)):
-            updates = planned.updates()
-            planned.prepare(updates)
-            covered = updates and all(_is_our_branch(planned, update, supervisor) for update in updates)
-            if covered and all(_is_harmless(planned, update.commit, job) for update in updates):
-                return _make(planned, updates, grant, supervisor)
-    return None
+class Standing:
+    """A push whose remote has a grant. What it sends is looked at anew in each step."""
+
+    def __init__(self, line: Line, words: list[str], grant: Grant, job: Job, supervisor: Supervisor) -> None:
+        self._remote, self._words, self._grant = line.remote, words, grant
+        self._repository, self._job, self._supervisor = line.repository, job, supervisor
+
+    def hook(self) -> str | None:
+        """If the grant covers it, a command that runs the `pre-push` hook as git would."""
+        return self._if_covered(_hook)
+
+    def make(self) -> str | None:
+        """Pushes if the grant covers it, and returns a script that ends it in the sandbox as git would."""
+        return self._if_covered(partial(_make, grant=self._grant, supervisor=self._supervisor))
+
+    def _if_covered(self, step: Callable[[Push, list[Update]], str]) -> str | None:
+        job, supervisor = self._job, self._supervisor
+        line = push.read(self._repository.afresh(), self._words, job)
+        if line.remote != self._remote:  # a command that is still running may have chosen this one
+            return None
+        with suppress(GitFailed), push.planned(line, job, supervisor) as planned:
+            if not planned.unchecked:
+                updates = planned.updates()
+                planned.prepare(updates)
+                covered = updates and all(_is_our_branch(planned, update, supervisor) for update in updates)
+                if covered and all(_is_harmless(planned, update.commit, job) for update in updates):
+                    return step(planned, updates)
+        return None
+
+
+def prepare(repository: Repository, words: list[str], job: Job, supervisor: Supervisor) -> Standing | None:
+    """None unless a grant could cover it. `words` are those after `push`."""
+    wanted = offer(line := push.read(repository, words, job), job)
+    grant = wanted and grants.stored(job, wanted)
+    return Standing(line, words, grant, job, supervisor) if grant else None
 
 
 @contextmanager
@@ -58,7 +88,8 @@ def watching(script: str, folder: str, job: Job, supervisor: Supervisor) -> Iter
         for repository, words in push.git_commands(script, folder, job):
             if repository and words is not None:
                 with suppress(GitFailed):
-                    pushes.append(stack.enter_context(push.planned(repository, words, job, supervisor)))
+                    line = push.read(repository, words, job)
+                    pushes.append(stack.enter_context(push.planned(line, job, supervisor)))
         yield
         for planned in (planned for planned in pushes if not planned.unchecked):
             with suppress(GitFailed):
@@ -105,6 +136,17 @@ def _is_harmless(planned: Push, commit: str, job: Job) -> bool:
 
 def _touches_ci(names: str) -> bool:
     return any(re.fullmatch(_CI, name.lstrip("\n")) for name in names.split("\0"))
+
+
+def _hook(planned: Push, updates: list[Update]) -> str:
+    assert planned.remote
+    repository, refs = planned.repository, planned.mirror.refs
+    changing = (update for update in updates if update.flag != UNCHANGED)
+    lines = "".join(
+        f"{u.source} {u.commit} {u.target} {refs.get(u.target, '0' * len(u.commit))}\n" for u in changing
+    )
+    hook = [str(repository.pre_push), planned.name, remote.without_login(planned.remote.url, "")]
+    return f"printf %s {shlex.quote(lines)} | (cd {shlex.quote(repository.top)} && {shlex.join(hook)})"
 
 
 def _make(planned: Push, updates: list[Update], grant: Grant, supervisor: Supervisor) -> str:
