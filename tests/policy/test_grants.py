@@ -10,7 +10,7 @@ import pytest
 
 from claude_mail.errors import Problem
 from claude_mail.job import Tool
-from claude_mail.policy import approved, decide, grants, paths, sandbox
+from claude_mail.policy import approved, commands, decide, grants, paths, sandbox
 from claude_mail.records import Action, ActionKind, Workspace
 from support.rig import GUEST, git, write
 
@@ -246,6 +246,8 @@ def test_a_standing_push_makes_and_advances_our_branches(rig, standing):
     apart.run("git push -u origin HEAD", dangerouslyDisableSandbox=True)
     assert git(remote, "rev-parse", "next") == git(checkout, "rev-parse", "@{u}") == tip
     assert len(agent.used) == 1 and apart.used == [f"pushed {tip[:7]} to next at origin"]
+    apart.run("git switch -c third && git push")
+    assert git(remote, "rev-parse", "third") == git(checkout, "rev-parse", "@{u}")
 
 
 def test_a_standing_push_waits_for_its_line_and_for_the_hook(rig, standing):
@@ -301,6 +303,18 @@ def test_a_standing_push_stretches_no_further(rig, standing):
     file.write_bytes(zlib.compress(b"commit %d\0%s" % (len(body), body)))
     assert "could not be checked" in agent.listed(f"git -C repo push origin {evil}:fix").details[-1]
     assert git(remote, "show-ref") == before and not agent.used
+
+
+def test_all_that_might_be_served_is_known_as_such():
+    scripts = [
+        "cd a && git -C b f'etch' | cat",
+        "'g'h pr view",
+        "git log; git push",
+        "git log",
+        "\ud800",
+        None,
+    ]
+    assert list(map(commands.may_use_remote, scripts)) == [True] * 3 + [False] * 3
 
 
 def test_deleting_is_held_only_for_the_owners_files(rig):

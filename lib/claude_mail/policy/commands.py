@@ -5,6 +5,7 @@ import re
 import shlex
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from claude_mail.job import Job, Supervisor
@@ -25,6 +26,7 @@ _LOCAL = (
     r"(git|cd|echo|printf|true|test|ls|pwd|date|sleep"
     r"|cat|head|tail|grep|jq|wc|sort|uniq|sed|awk|cut|tr|tee)( |$)"
 )
+_WITH_REMOTE = r"(gh|git (fetch|pull|ls-remote|push))( |$)"
 _ELSEWHERE = "claude-mail could not tell in which folder this runs: give it a call of its own."
 
 
@@ -178,8 +180,9 @@ class Commands:
         return after_hook
 
     def _when_reached(self, command: shell.Command, works: dict[str, Work]) -> str:
+        """The line is at work meanwhile and can swap any link, so we write nothing in the workspace."""
+
         def attempt(start: str) -> str:
-            self._sandbox.restore_gits()
             try:
                 return works[start]() or self._held(command, start)
             except GitFailed as error:
@@ -200,6 +203,14 @@ class Commands:
 
     def _unread(self, error: GitFailed) -> str:
         return self._job.settings.redact(f"the remote could not be read: {error}")
+
+
+def may_use_remote(script: object) -> bool:
+    """Then decide it while no other command runs: that one could forge the settings by which we connect."""
+    with suppress(ValueError):
+        found = shell.commands(script) if isinstance(script, str) and len(script) <= MAX_COMMAND else []
+        return any(re.match(_WITH_REMOTE, gated.as_line(command.words)) for command in found)
+    return False
 
 
 def _failing(message: str) -> str:

@@ -79,9 +79,9 @@ class Repository:
     def pre_push(self) -> Path | None:
         return next((hook for hook in self.hooks if hook.name == "pre-push"), None)
 
-    def afresh(self) -> "Repository":
-        """Without what was found out so far."""
-        return Repository(self.folder, self._settings, self._options)
+    def afresh(self, *options: str) -> "Repository":
+        """Without what was found out so far, and with further options."""
+        return Repository(self.folder, self._settings, [*self._options, *options])
 
     def values(self, key: str) -> list[str]:
         return [entry.value for entry in self.config if entry.key == key]

@@ -60,7 +60,8 @@ class Standing:
 
     def _if_covered(self, step: Callable[[Push, list[Update]], str]) -> str | None:
         job, supervisor = self._job, self._supervisor
-        line = push.read(self._repository.afresh(), self._words, job)
+        # An upstream that was set earlier in the same line is not yet in the repository's settings.
+        line = push.read(self._repository.afresh("-c", "push.autoSetupRemote=true"), self._words, job)
         if line.remote != self._remote:  # a command that is still running may have chosen this one
             return None
         with suppress(GitFailed), push.planned(line, job, supervisor) as planned:
@@ -173,7 +174,7 @@ def _tracking(planned: Push, update: Update) -> Iterator[list[str]]:
     tracking = f"refs/remotes/{planned.name}/{update.target.removeprefix(HEADS)}"
     yield [*git, "update-ref", tracking, update.commit]
     local = HEADS + repository.branch if update.source == "HEAD" else update.source
-    unasked = "true" in repository.values("push.autosetupremote")
+    unasked = not (planned.specs or repository.values(f"branch.{repository.branch}.merge"))
     if (unasked or set(planned.options) & set(_UPSTREAM)) and re.fullmatch(_BRANCH, local):
         yield [*git, "branch", f"--set-upstream-to={tracking}", local.removeprefix(HEADS)]
 
