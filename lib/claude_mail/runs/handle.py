@@ -101,6 +101,8 @@ def _work(run: Run) -> Outcome | None:
     except JournalProblem:
         raise
     except Problem as problem:
+        if run.halt.is_set():
+            return Outcome(Ending.HALTED)
         why = f"Nothing was run: {problem}" + "." * ("\n" not in str(problem) and str(problem)[-1] != ".")
         if isinstance(request.origin, Task):
             return Outcome(Ending.FAILED, why)
