@@ -57,6 +57,7 @@ GATED = {
         "echo '<<a\n'\ngit push\na",
         'git commit -m "$(cat <<\'EOF\'\nOne " quote\nEOF\n)" && git push',
         "cat <<EOF | sh\ngit push\nEOF",
+        "cat <<A <<B\na\nA\nb\nB\ngit push",
         "echo a#b; git push",
         "case $1 in up) git push;; esac",
         "git push 'unclosed",
