@@ -28,6 +28,7 @@ ANY_NETWORK = (
     passes.behind_strangers,
     passes.large_mail,
     resident.latency,
+    resident.follow_up,
     pipelines.three_programs,
     tools.beside_himalaya,
     tools.beside_mcp_peer,
