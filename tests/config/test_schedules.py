@@ -77,9 +77,8 @@ def test_times_when_clocks_change(cron, start, expected):
     assert [f"{datetime.fromtimestamp(each, BERLIN):%d %H:%M %Z}" for each in times] == expected
 
 
-FIELD = st.from_regex(
-    r"\*|(\*|[0-9]|L|LW|MON|[0-5]-[3-9]|[1-5]L|1#2)(/[0-9]{1,2})?(,[0-9L])?", fullmatch=True
-)
+PARTS = ("* 0 1 7 9 L LW MON 1-5 5-3 5L 1#2", " /0 /2 /7 /99", " ,0 ,6 ,L")
+FIELD = st.tuples(*(st.sampled_from(part.split(" ")) for part in PARTS)).map("".join)
 
 
 @settings(max_examples=60)

@@ -3,6 +3,9 @@
 import json
 import time
 
+from claude_mail.config.schedules import Schedule
+from claude_mail.journal.db import Journal
+from claude_mail.runs import timekeeping
 from support import stand_in as agent
 from support.commands import Commands, ring  # noqa: F401
 from support.gpg import needs_gpg
@@ -15,12 +18,8 @@ STANDUP = {"name": "standup", "cron": "0 8 * * 1-5", "prompt": "Summarise yester
 
 
 def add(world, name="standup", prompt="Look around"):
-    done = world.run("schedules", "add", name, "--cron", "0 8 1 1 *", "--prompt", prompt)
-    assert done.returncode == 0, done.stderr
-
-
-def listed(world):
-    return json.loads(world.run("schedules", "list", "--json").stdout)
+    with Journal(world.settings()) as journal:
+        timekeeping.write(journal, name, Schedule(name, "0 8 1 1 *", prompt))
 
 
 def fall_due(world, table="schedules", seconds=0):
@@ -37,7 +36,8 @@ def test_a_schedule_and_a_follow_up_made_by_mail_with_the_real_cli(world, real_c
         )
         shown = ["| Summarise yesterday's commits.", "| Be brief.", "| See whether the build is green."]
         assert all(line in text(held) for line in shown) and text(held).count(" 08:00 ") == 4
-        assert listed(world) == [] and "It first runs on" in text(answer(world, held, "go"))
+        assert not world.settings().schedules_file.exists()
+        assert "It first runs on" in text(answer(world, held, "go"))
 
         breeding = [
             tool("mcp__mail__schedule", **STANDUP),
@@ -58,7 +58,8 @@ def test_a_schedule_and_a_follow_up_made_by_mail_with_the_real_cli(world, real_c
             text(world.sent[-1]).startswith("It is green.") and world.sent[-1]["Subject"] == held["Subject"]
         )
         assert all(words in json.dumps(api.requests[-1]) for words in ("Every weekday", "your own note"))
-    assert [(each["name"], each["last_result"]) for each in listed(world)] == [("standup", "answered")]
+    listed = json.loads(world.run("schedules", "list", "--json").stdout)
+    assert [(each["name"], each["last_result"]) for each in listed] == [("standup", "answered")]
 
 
 def test_another_senders_schedule_shows_whose_rights_it_gets_and_none_of_the_owners_prompts(world):
@@ -79,13 +80,8 @@ def test_another_senders_schedule_shows_whose_rights_it_gets_and_none_of_the_own
 
 def test_at_the_desk(world):
     add(world)
-    for action in (
-        ["add", "x", "--cron", "@daily", "--prompt", "x"],
-        ["remove", "standup"],
-        ["run", "standup"],
-    ):
-        refused = world.run("schedules", *action, env={"CLAUDECODE": "1"})
-        assert refused.returncode == 1 and "not an agent" in refused.stderr
+    refused = world.run("schedules", "add", "x", "--cron", "@daily", "--prompt", "x", env={"CLAUDECODE": "1"})
+    assert refused.returncode == 1 and "not an agent" in refused.stderr
     assert world.run("schedules", "add", "x", "--cron", "8 am", "--prompt", "x").returncode == 2
     often = ["schedules", "add", "standup", "--cron", "* * 29 2 *", "--prompt", "Look around"]
     assert "--replace" in world.run(*often).stderr
@@ -95,7 +91,8 @@ def test_at_the_desk(world):
     first, second = agent.runs(world)
     assert first.prompt.endswith("Look around") and (second.session, second.resumed) == (first.session, True)
     assert "answered, $0.01" in world.run("schedules").stdout
-    assert world.run("schedules", "remove", "standup").returncode == 0 and listed(world) == []
+    assert world.run("schedules", "remove", "standup").returncode == 0
+    assert "standup" not in world.settings().schedules_file.read_text()
 
 
 @needs_gpg

@@ -59,6 +59,7 @@ class Machine:
         if agenda.anything_due(journal):
             controls.act_at_once(self, self.settings, journal, {})
             timekeeping.accept_due(journal)
+            controls.act_at_once(self, self.settings, journal, {})  # as the next round does
             for request in requests.in_state(journal, State.RUNNING):
                 Run(self, Context(self.settings, journal, request.id), again=True).recover()
             for request in requests.due(journal):
@@ -129,7 +130,7 @@ def test_over_a_year_of_sleeps_and_kills_each_time_is_run_or_counted_once(machin
     machine.agent = lambda job, run: NOTHING_TO_REPORT if chance.random() < 0.85 else "News."
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "rows", dying)
-        for machine.now in calendar_times.ticks(chance, 6 * HOUR):
+        for machine.now in calendar_times.ticks(chance, 12 * HOUR):
             try:
                 told += sum(map(int, re.findall(r"missed (\d+) time", "".join(machine.tick()))))
             except Killed:
@@ -160,10 +161,10 @@ def test_after_a_sleep_it_runs_once_unless_the_next_time_is_nearer(machine):
 
 def test_a_quiet_run_leaves_missed_times_for_the_next_mail(machine):
     machine.schedule()
-    machine.agent = lambda job, run: NOTHING_TO_REPORT
+    machine.agent = lambda job, run: f"**{NOTHING_TO_REPORT}**."
     assert machine.tick(2 * DAY + HOUR) == []
     assert machine.listed()[-5:] == ("nothing to report", 0.25, 2, False, "")
-    machine.agent = lambda job, run: "News."
+    machine.agent = lambda job, run: f"{NOTHING_TO_REPORT}, but the disk is full."
     assert "missed 2 times" in machine.tick(DAY)[0]
 
 
@@ -212,6 +213,64 @@ def test_a_task_never_overlaps_itself(machine):
         timekeeping.run_now(machine.journal, "daily")
     machine.agent = lambda job, run: "Through."
     assert len(machine.tick(1800)) == 1 and "missed 5 times" in machine.tick()[0]
+
+
+@pytest.mark.parametrize("ending", [Ending.LOGGED_OUT, Ending.OUTAGE, Ending.LIMITED])
+def test_a_run_that_waited_until_it_was_stale_gives_way(machine, ending):
+    machine.schedule()
+    machine.agent = lambda job, run: Outcome(ending, "Not now.")
+    assert len(machine.tick(HOUR)) == (ending is not Ending.OUTAGE)
+    assert machine.listed().last_result.startswith("waits for the ")
+    machine.agent = lambda job, run: "Through."
+    assert machine.tick(15 * HOUR) == [] and machine.listed().last_result == "skipped"
+    [mail] = machine.tick(9 * HOUR)
+    assert "missed 1 time " in mail and "missed 1 time " in machine.jobs[1].prompt
+
+
+def test_a_run_that_has_begun_its_work_is_finished_however_late(machine):
+    machine.schedule()
+    machine.agent = lambda job, run: (run.record("allowed", "Edit"), Outcome(Ending.OUTAGE))[1]
+    machine.tick(HOUR)
+    machine.agent = lambda job, run: "Through."
+    assert machine.tick(15 * HOUR)[0].startswith("Through.")
+
+
+def test_a_lasting_outage_is_mailed(machine):
+    machine.schedule()
+    machine.agent = lambda job, run: Outcome(Ending.OUTAGE)
+    assert any("I gave up" in "".join(machine.tick(HOUR)) for _ in range(52))
+
+
+def test_a_schedule_that_is_always_skipped_says_so_once(machine):
+    machine.schedule()
+    machine.now -= 10 * HOUR  # the machine is on only at 21:00
+    mails = ["".join(machine.tick(DAY)) for _ in range(7)]
+    assert ["skipped 3 times in a row" in mail for mail in mails if mail] == [True] and mails[2]
+
+
+def test_a_run_that_is_killed_twice_is_a_failure(machine):
+    machine.schedule()
+    machine.agent = lambda job, run: Outcome(Ending.KILLED)
+    assert machine.tick(HOUR) == machine.tick(60) == []
+    assert "interrupted twice" in machine.tick(60)[0] and machine.listed().last_result == "failed"
+
+
+def test_an_undelivered_answer_is_named_in_the_next(machine):
+    machine.schedule()
+    machine.tick(HOUR)
+    outgoing.failed(machine.journal, outgoing.latest(machine.journal, 1, OWNER), "550", 0, for_good=True)
+    assert '2 Jun 08:00 CEST" could not be delivered' in machine.tick(DAY)[0]
+    assert "delivered" not in machine.tick(DAY)[0]
+
+
+@pytest.mark.parametrize(("has_past", "tick", "runs"), [(True, 61, 1), (False, 61, 0), (True, HOUR, 0)])
+def test_an_entry_added_by_hand_just_before_its_time_runs(machine, has_past, tick, runs):
+    machine.now = time.time_ns() / 1e9 - 60
+    if has_past:
+        machine.mail("Hello")
+    file = write(machine.settings.schedules_file, '[[schedule]]\nname="a"\ncron="* * * * *"\nprompt="Look"')
+    machine.now = file.stat().st_ctime
+    assert len(machine.tick(tick)) == runs
 
 
 @pytest.mark.parametrize("way", ["word", "edit", "run"])

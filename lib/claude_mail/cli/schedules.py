@@ -7,7 +7,7 @@ from claude_mail.cli.parser import add_shared, advice, identity_of, load_setting
 from claude_mail.config import schedules as entries
 from claude_mail.config.schedules import Schedule
 from claude_mail.errors import Problem, SettingsError, UsageError
-from claude_mail.journal import lock, requests
+from claude_mail.journal import lock
 from claude_mail.journal.db import Journal
 from claude_mail.journal.schedules import RunResult
 from claude_mail.poll.start import hand_over
@@ -80,13 +80,13 @@ def _run(journal: Journal, args: argparse.Namespace) -> Result:
     request = timekeeping.run_now(journal, args.name)
     with progress(f"Running {args.name}"):
         problem = hand_over(settings).problem
-    result, wait = _find(journal, args.name).last_result, requests.get(journal, request.id).wait
+    result = _find(journal, args.name).last_result
     said = {
         RunResult.ANSWERED.value: f"ran, and its answer goes to {settings.owner}",
         RunResult.QUIET.value: "ran, and had nothing to report, so no mail is sent",
         RunResult.FAILED.value: advice("failed: `claude-mail log` says why", args),
-        "running": f"waits for {wait.reason.meaning}" if wait else "is with the pass that is running",
-    }.get(result, "has ended")
+        "running": "is with the pass that is running",
+    }.get(result, result if result.startswith("waits") else "has ended")
     text = f"{args.name} {said}." + (f" But: {problem}." if problem else "")
     data = {"name": args.name, "request": request.id, "result": result}
     return Result(data, text, ok=result != RunResult.FAILED)

@@ -5,8 +5,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from claude_mail.config.timetable import Timetable
-from claude_mail.journal.db import Journal, Row
+from claude_mail.journal import follow_ups, requests
+from claude_mail.journal.db import Journal, Row, marks
 from claude_mail.journal.tasks import FREE_SCHEDULE, PAUSE_AFTER, UNANSWERED
+from claude_mail.records import Request
+
+_NO_DEEDS = ("accepted", "checkout", "started", "waiting", "told", "unsent")  # kinds of event
 
 
 class RunResult(StrEnum):
@@ -15,6 +19,7 @@ class RunResult(StrEnum):
     QUIET = "nothing to report"
     FAILED = "failed"
     STOPPED = "stopped"
+    SKIPPED = "skipped"
 
 
 class Standing(NamedTuple):
@@ -46,8 +51,25 @@ def due(journal: Journal) -> list[Standing]:
     return _where(journal, f"due <= ? AND {FREE_SCHEDULE}", time.time())
 
 
-def at_work(journal: Journal, name: str) -> bool:
-    return journal.row(f"SELECT 1 {UNANSWERED} AND task = ?", name) is not None
+def at_work(journal: Journal, name: str) -> Request | None:
+    """Its run that has not ended."""
+    return next(iter(requests.where(journal, f"id IN (SELECT id {UNANSWERED} AND task = ?)", name)), None)
+
+
+def kept_waiting(journal: Journal, due_before: float) -> list[Request]:
+    """Runs that could start now, and that have done nothing yet: not one tool call or stage."""
+    deeds = f"SELECT 1 FROM events WHERE request = r.id AND kind NOT IN ({marks(_NO_DEEDS)})"
+    condition = f"state = 'waiting' AND task != ? AND due < ? AND not_before <= ? AND NOT EXISTS ({deeds})"
+    return requests.where(journal, condition, follow_ups.TASK, due_before, time.time(), *_NO_DEEDS)
+
+
+def undelivered(journal: Journal, after: int) -> list[tuple[int, str]]:
+    """The id and subject of each later mail about a scheduled run that was refused or bounced for good."""
+    sql = (
+        "SELECT o.id, subject FROM outgoing o JOIN requests r ON r.id = request"
+        " WHERE o.state = 'refused' AND o.id > ? AND task != ? ORDER BY o.id"
+    )
+    return [(mail, subject) for mail, subject in journal.rows(sql, after, follow_ups.TASK)]
 
 
 def used_a_grant(journal: Journal, request: int) -> bool:

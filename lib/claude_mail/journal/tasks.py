@@ -13,6 +13,7 @@ UNANSWERED = "FROM requests WHERE state IN ('waiting', 'running', 'joined')"
 # A schedule never overlaps itself, and a follow-up waits until a reply has shown it and its thread is still.
 FREE_SCHEDULE = f"failures < {PAUSE_AFTER} AND name NOT IN (SELECT task {UNANSWERED} AND task IS NOT NULL)"
 FREE_FOLLOW_UP = f"thread NOT IN (SELECT thread {UNANSWERED})"
+_JUST_NOW = 300  # seconds, in which the next tick has come
 _READ = "schedules as read"
 
 
@@ -45,6 +46,15 @@ def stamp(journal: Journal) -> str:
             status = os.stat(path)
             facts += [status.st_ino, status.st_size, status.st_ctime_ns]
     return repr(facts)
+
+
+def edited(journal: Journal) -> float:
+    """When the file changed, if that was just now and under this journal. Otherwise, now."""
+    now, born = time.time(), journal.value("SELECT time FROM events ORDER BY id LIMIT 1")
+    with suppress(OSError):
+        if born and max(born, now - _JUST_NOW) < (at := os.stat(journal.settings.schedules_file).st_ctime):
+            return min(at, now)
+    return now
 
 
 def mark_read(journal: Journal, stamp: str) -> None:

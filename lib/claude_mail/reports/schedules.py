@@ -22,7 +22,7 @@ class Scheduled(NamedTuple):
     words: str = ""  # "At 08:00 on Monday through Friday (Europe/Berlin)"
     next_run: float | None = None  # none while it is paused or bad
     last_run: float | None = None
-    last_result: str = ""  # running, answered, nothing to report, failed or stopped
+    last_result: str = ""  # running, waits for…, answered, nothing to report, failed, stopped or skipped
     last_cost: float | None = None  # in dollars
     missed: int = 0  # times that no mail has told of yet
     paused: bool = False
@@ -89,7 +89,9 @@ def _scheduled(journal: Journal, schedule: Schedule) -> Scheduled:
     shown = Scheduled(**schedule._asdict(), words=timetable.in_words(), next_run=timetable.next(time.time()))
     if not standing:
         return shown
-    result = "running" if schedules.at_work(journal, schedule.name) else standing.result.value
+    result = standing.result.value
+    if run := schedules.at_work(journal, schedule.name):
+        result = f"waits for {run.wait.reason.meaning}" if run.wait else "running"
     shown = shown._replace(
         last_run=standing.ran, last_result=result, last_cost=standing.cost, missed=standing.missed
     )

@@ -1,5 +1,6 @@
 """The run of a task: what its agent is told, and whether its answer is worth a mail."""
 
+import re
 import time
 
 from claude_mail.agents.remarks import NOTHING_TO_REPORT
@@ -19,7 +20,9 @@ _SCHEDULED = f"""\
 This is no mail, but a run of the owner's schedule "{{name}}", due on {{due}}. Your answer is mailed to \
 them. If there is nothing that they would want a mail about, answer with exactly {NOTHING_TO_REPORT}, and \
 none is sent. The schedule says:"""
-_MOST_TOLD = 10  # bad entries
+_NOTHING = rf"[\s*_`\"']*{NOTHING_TO_REPORT}[\s*_`\"'.]*"  # models like to dress a token up
+_MOST_TOLD = 10  # bad entries, or undelivered answers
+_UNDELIVERED = "told of undelivered runs"  # a fact: up to which mail
 
 
 def schedule_of(request: Request) -> str:
@@ -41,13 +44,15 @@ def prompt(context: Context, text: str) -> str:
     assert isinstance(origin, Task)
     if follow_ups.is_one(context.request):
         return f"{now} {text}"
-    return f"{now} {_SCHEDULED.format(name=origin.id, due=clock(origin.due))}\n\n{text}"
+    lead = " ".join([now, *context.contents.notes, _SCHEDULED.format(name=origin.id, due=clock(origin.due))])
+    return f"{lead}\n\n{text}"
 
 
 def to_mail(context: Context, outcome: Outcome, reply: Answer, listing: Listing) -> Answer | None:
     """Any run's reply as it is to be mailed, or None for no mail. A scheduled run's result is recorded."""
-    empty = outcome.ending is Ending.DONE and (outcome.silent or reply.text == NOTHING_TO_REPORT)
-    if isinstance(context.request.origin, Task) and reply.text == NOTHING_TO_REPORT:
+    nothing = isinstance(context.request.origin, Task) and bool(re.fullmatch(_NOTHING, reply.text))
+    empty = outcome.ending is Ending.DONE and (outcome.silent or nothing)
+    if nothing:
         reply = reply._replace(text="Nothing to report.")
     if name := schedule_of(context.request):
         with context.journal.transaction():
@@ -64,7 +69,9 @@ def to_mail(context: Context, outcome: Outcome, reply: Answer, listing: Listing)
         if not mailed:
             return None
         reply = _with_failures(reply, standing)
-    return _with_bad_entries(context, reply)
+    if context.thread.sender != context.settings.owner:
+        return reply
+    return reply._replace(notes=(*reply.notes, *_bad_entries(context), *_undelivered(context)))
 
 
 def _did_something(context: Context, reply: Answer, listing: Listing) -> bool:
@@ -108,11 +115,20 @@ def _with_failures(reply: Answer, standing: Standing) -> Answer:
     return reply._replace(text=f"{lead}\n\n{reply.text}")
 
 
-def _with_bad_entries(context: Context, reply: Answer) -> Answer:
+def _bad_entries(context: Context) -> list[str]:
     """One that was never good has no time at which it could fail, so the owner's next answer names it."""
-    journal, owners = context.journal, context.thread.sender == context.settings.owner
-    if not owners or not (problems := journal.fact(timekeeping.BAD_ENTRIES)):
-        return reply
-    journal.forget(timekeeping.BAD_ENTRIES)
-    untold = [problem for problem in problems if problem != context.contents.refusal][:_MOST_TOLD]
-    return reply._replace(notes=(*reply.notes, *(f"A schedule cannot run: {each}." for each in untold)))
+    if problems := context.journal.fact(timekeeping.BAD_ENTRIES) or []:
+        context.journal.forget(timekeeping.BAD_ENTRIES)
+    untold = [problem for problem in problems if problem != context.contents.refusal]
+    return [f"A schedule cannot run: {each}." for each in untold[:_MOST_TOLD]]
+
+
+def _undelivered(context: Context) -> list[str]:
+    """Nobody waits for a scheduled answer, so nobody would notice that it never came."""
+    journal = context.journal
+    if mails := schedules.undelivered(journal, journal.fact(_UNDELIVERED) or 0):
+        journal.remember(_UNDELIVERED, mails[-1][0])
+    return [
+        f'The answer "{subject}" could not be delivered. `claude-mail retry` sends it again.'
+        for _, subject in mails[-_MOST_TOLD:]
+    ]

@@ -11,21 +11,24 @@ from claude_mail.config import schedules as entries
 from claude_mail.config.schedules import Schedule, Schedules
 from claude_mail.config.timetable import clock
 from claude_mail.errors import Problem, SettingsError
-from claude_mail.journal import schedules, tasks
+from claude_mail.journal import schedules, tasks, transitions
 from claude_mail.journal.db import Journal
 from claude_mail.journal.expiry import DAY
 from claude_mail.journal.schedules import RunResult, Standing
-from claude_mail.records import Contents, Request, Task
+from claude_mail.records import Contents, Request, Task, WaitReason
 from claude_mail.runs import follow_ups, local
 from claude_mail.text import count, duration
 
 STALE = 12 * 3600  # seconds late, beyond which a run gives way to a next one that is nearer
 BAD_ENTRIES = "bad schedules to tell of"  # a fact, until an answer to the owner has named them
+_SKIPS_TOLD = 3  # in a row: a machine that is never on near its time would else skip it for ever, unheard
 _LATE = 900  # seconds worth mentioning
 _MOST_COUNTED = 600_000  # times: each minute of a year
 
 
 def accept_due(journal: Journal) -> None:
+    for request in schedules.kept_waiting(journal, time.time() - STALE):
+        _give_way(journal, request)
     if tasks.next_due(journal) > time.time():
         return
     follow_ups.accept_due(journal)
@@ -41,11 +44,13 @@ def take_in(journal: Journal) -> Schedules:
     with journal.transaction():
         outdated, stamp = tasks.outdated(journal), tasks.stamp(journal)  # first, or an edit could be lost
         found, known = entries.read(journal.settings), schedules.each(journal)
+        edited = tasks.edited(journal)
         for name in sorted(known.keys() | found.good.keys()):
             old = known.get(name)
-            new = _updated(old, found.good.get(name), outdated)
+            new = _updated(old, found.good.get(name), outdated, edited)
             if name not in found.good and not found.problem_of(name):
                 schedules.remove(journal, name)
+                journal.forget(f"skips: {name}")
                 journal.note("schedule", f"{name} is removed")
             elif new != old:
                 schedules.put(journal, new)
@@ -101,7 +106,7 @@ def digest(schedule: Schedule) -> str:
     return hashlib.sha256(json.dumps(schedule).encode()).hexdigest()[:32]
 
 
-def _updated(old: Standing | None, schedule: Schedule | None, outdated: bool) -> Standing:
+def _updated(old: Standing | None, schedule: Schedule | None, outdated: bool, edited: float) -> Standing:
     """One that has gone bad keeps its last good times, so that it fails aloud when the next one comes."""
     now = time.time()
     if old and old.since > now + tasks.SET_BACK:
@@ -110,11 +115,11 @@ def _updated(old: Standing | None, schedule: Schedule | None, outdated: bool) ->
         assert old
         return old._replace(digest="")
     if not old:
-        return _from(Standing(schedule.name, digest(schedule), schedule.timetable, now, now), now)
+        return _from(Standing(schedule.name, digest(schedule), schedule.timetable, now, now), edited)
     if old.digest == digest(schedule):
         return _from(old, old.since) if outdated else old  # the machine may be in another zone
     new = old._replace(digest=digest(schedule), timetable=schedule.timetable, failures=0)
-    return new if old.due <= now and not old.paused else _from(new, now)
+    return new if old.due <= now and not old.paused else _from(new, max(edited, min(old.since, now)))
 
 
 def _from(standing: Standing, since: float) -> Standing:
@@ -128,16 +133,51 @@ def _fall_due(journal: Journal, found: Schedules, standing: Standing) -> None:
     now, times = time.time(), [standing.due]
     with suppress(SettingsError):
         times += islice(takewhile(lambda t: t <= now, standing.timetable.after(standing.due)), _MOST_COUNTED)
-    standing, late = _from(standing, now), now - times[-1]
-    stale = late > STALE and standing.due - now < late
-    if missed := times if stale else times[:-1]:
-        standing = standing._replace(missed=standing.missed + len(missed))
-        span = clock(missed[0]) + f" to {clock(missed[-1])}" * (len(missed) > 1)
-        journal.note("missed", f"{standing.name}: {count(len(missed), 'time')}, {span}")
-    if stale:
-        schedules.put(journal, standing)
+    standing = _from(standing, now)
+    if _is_stale(times[-1], standing):
+        _skip(journal, _missing(journal, standing, times))
     else:
-        _accept(journal, found, standing, times[-1])
+        _accept(journal, found, _missing(journal, standing, times[:-1]), times[-1])
+
+
+def _give_way(journal: Journal, request: Request) -> None:
+    """A run can also go stale as a request: offline, logged out, or at a limit."""
+    assert isinstance(request.origin, Task)
+    with journal.transaction():
+        standing = schedules.get(journal, request.origin.id)
+        if not standing or not _is_stale(request.origin.due, standing):
+            return
+        if standing.missed and request.wait and request.wait.reason is WaitReason.OUTAGE:
+            return  # nobody is told of an outage until one run has waited it out and fails
+        transitions.finish(journal, request.id)
+        standing = _missing(journal, standing, [request.origin.due])
+        schedules.put(journal, standing._replace(result=RunResult.SKIPPED))
+
+
+def _is_stale(due: float, standing: Standing) -> bool:
+    now = time.time()
+    return now - due > max(STALE, standing.due - now)
+
+
+def _missing(journal: Journal, standing: Standing, times: list[float]) -> Standing:
+    if times:
+        span = clock(times[0]) + f" to {clock(times[-1])}" * (len(times) > 1)
+        journal.note("missed", f"{standing.name}: {count(len(times), 'time')}, {span}")
+    return standing._replace(missed=standing.missed + len(times))
+
+
+def _skip(journal: Journal, standing: Standing) -> None:
+    name = standing.name
+    skips = (journal.fact(f"skips: {name}") or 0) + 1
+    journal.remember(f"skips: {name}", skips)
+    schedules.put(journal, standing)
+    if skips == _SKIPS_TOLD:
+        why = (
+            f'the schedule "{name}" was skipped {skips} times in a row, since no pass came within '
+            f"{duration(STALE)} of its time. Give it a time at which this machine is on"
+        )
+        contents = Contents("", f"{name} does not run", "", refusal=why)
+        local.accept(journal, local.begin_thread(journal, ""), journal.settings.owner, contents, "refused")
 
 
 def _accept(journal: Journal, found: Schedules, standing: Standing, due: float) -> Request:
@@ -147,7 +187,7 @@ def _accept(journal: Journal, found: Schedules, standing: Standing, due: float) 
     if standing.missed:
         notes.append(
             f"This schedule missed {count(standing.missed, 'time')} since its last mail: "
-            "the machine was asleep or off, or an earlier run had not ended."
+            "the machine was asleep or off, or a run had to wait or had not ended."
         )
     if now - due > _LATE:
         notes.append(f"This run was due on {when}, {duration(now - due)} before it could start.")
@@ -158,6 +198,7 @@ def _accept(journal: Journal, found: Schedules, standing: Standing, due: float) 
         notes=tuple(notes),
         refusal="" if schedule else found.problem_of(name),
     )
+    journal.forget(f"skips: {name}")
     thread = local.begin_thread(journal, schedule.desk if schedule else "")
     schedules.put(journal, standing._replace(ran=now, result=RunResult.NONE, cost=None))
     return local.accept(journal, thread, journal.settings.owner, contents, origin=Task(name, due))
