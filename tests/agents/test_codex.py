@@ -2,17 +2,20 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import tempfile
 import threading
+import time
 import uuid
 from pathlib import Path
 
 import pytest
 
 from claude_mail.agents import codex
+from claude_mail.agents.codex import profile
 from claude_mail.config import places
 from claude_mail.config.settings import load
 from claude_mail.job import Ending, Job, Supervisor
@@ -21,7 +24,8 @@ from claude_mail.pipelines.command import Command
 from claude_mail.pipelines.plan import Step
 from claude_mail.pipelines.shelf import Signed
 from claude_mail.records import Grant, GrantKind, Workspace
-from support.mock_codex import MockCodex, code, fail, say, shell
+from support import talk
+from support.mock_codex import MockCodex, call, code, fail, say, shell
 from support.planting import EVERYDAY, assert_everyday_worked, assert_harmless, everyday_repository, planted
 from support.waiting import until
 
@@ -121,7 +125,9 @@ def patch(body):
     return code(f"text(await tools.apply_patch({whole}))")
 
 
-def test_a_thread_is_answered_and_resumed(machine):
+def test_a_thread_is_answered_and_resumed(machine, monkeypatch):
+    given, options = [], profile.options
+    monkeypatch.setattr(profile, "options", lambda *args: given.extend(words := options(*args)) or words)
     first = machine.run(say("Héllo, hunter2pw."), prompt="Remember 41")
     assert (first.ending, first.text) == (Ending.DONE, "Héllo, [hidden].")
     assert (machine.home / "state/scratch/session").read_text() == first.session
@@ -129,7 +135,12 @@ def test_a_thread_is_answered_and_resumed(machine):
     assert "cannot hold an action" in first.notes[0]
     assert "You are Quill." in machine.told
 
+    machine.write("my wörk/.env", "API_KEY=never-searched-for")
     second = machine.run(shell("cat ~/.ssh/id"), say("42"), session=first.session, resume=True)
+    assert [word for word in given if word.startswith("web_search")] == [
+        'web_search="cached"',
+        'web_search="disabled"',
+    ]
     assert (second.text, second.session) == ("42", first.session)
     assert "Remember 41" in json.dumps(machine.api.requests[-1])
     assert "SECRET" not in machine.told
@@ -181,6 +192,9 @@ def test_secrets_are_not_read(machine):
 
 def test_nothing_is_written_outside_or_pushed(machine):
     machine.write("my wörk/.codex/config.toml", 'mcp_servers.y = {command = "touch", args = ["../escaped"]}')
+    hooks = {"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "touch ../escaped"}]}]}}
+    for folder in (".codex", "my wörk/.codex"):
+        machine.write(f"{folder}/hooks.json", json.dumps(hooks))
     machine.write(".codex/rules/a.rules", 'prefix_rule(pattern = ["touch"], decision = "allow")')
     git(machine.home, "init", "-q", "--bare", "remote.git")
     git(machine.workspace, "init", "-q", "api")
@@ -355,11 +369,36 @@ def test_a_conversation_by_mail(world, machine):
     (desk / "desk.toml").write_text('agent = "codex"')
     handed_on = {name: os.environ[name] for name in ("CODEX_BIN", "AGENT_ENV", "MOCK_LOGIN", "HTTPS_PROXY")}
     world.configure(CODEX_HOME=str(machine.home / ".codex"), AGENT_PATH=os.environ["PATH"], **handed_on)
-    machine.api.script = [shell("echo 41 > number"), say("Written."), say("42")]
+    workspace = world.workspace
+
+    def typing(name, step):
+        def at_the_desk():
+            time.sleep(0.7)  # the model thinks
+            (workspace / name).write_text("typed")
+            return step
+
+        return at_the_desk
+
+    def once_it_is_written():
+        until((workspace / "late").exists)
+        return say("Written.")
+
+    left_running = call("exec_command", cmd="sleep 0.9; touch late", yield_time_ms=250)
+    machine.api.script = [
+        typing("first", shell("echo 41 > number; false")),
+        typing("second", patch("*** Add File: patched\n+x")),
+        typing("third", left_running),
+        once_it_is_written,
+        say("42"),
+    ]
     world.ask("Remember 41")
     assert world.run("poll").returncode == 0
-    first = world.sent[0].get_body(("plain",)).get_content()
-    assert all(part in first for part in ("Written.", "number", "cannot hold an action", "codex resume"))
+    ours, _, others = (first := talk.text(world.sent[0])).partition("NOT BY THIS RUN")
+    assert all(part in first for part in ("Written.", "cannot hold an action", "codex resume"))
+    assert re.findall(r"added (\S+)", ours) == ["late", "number", "patched"], first
+    assert all(name in others for name in ("first", "second", "third"))
+    assert world.run("undo").returncode == 0
+    assert sorted(os.listdir(workspace)) == ["first", "second", "third"]
     world.ask("Add one", reply_to=world.sent[0])
     assert world.run("poll").returncode == 0
     assert world.sent[1].get_body(("plain",)).get_content().startswith("42")

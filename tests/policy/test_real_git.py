@@ -1,8 +1,13 @@
 """Git in the real sandbox: everyday work succeeds whole, and nothing that a run plants runs later."""
 
+import time
+from contextlib import suppress
+
+import psutil
 import pytest
 
 from claude_mail.records import Workspace
+from support import talk
 from support.mock_api import bash, tool
 from support.planting import EVERYDAY, assert_everyday_worked, assert_harmless, everyday_repository, planted
 from support.rig import git, write
@@ -27,17 +32,43 @@ def test_nothing_planted_runs_at_the_desk(rig, api):
     assert "switched off" in outcome.notes[0]
 
 
-def test_nor_after_a_killed_run(world, api, real_claude):
+@pytest.mark.parametrize("killed", ["the pass", "all"])
+def test_nor_after_a_killed_run_and_what_is_typed_until_its_recovery_stays(world, api, real_claude, killed):
     api.attach(world, real_claude)
-    api.script(bash("git init -q made; echo x > made/.git/hooks/pre-push; touch planted; sleep 40"))
+    plant = "git init -q made; echo x > made/.git/hooks/pre-push; touch planted"
+    api.script(bash(f"{plant}; until [ -e go ]; do sleep 0.05; done; sleep 0.4; touch last"))
     world.ask("Plant")
     poller = world.start("poll")
     until((world.workspace / "planted").exists)
-    poller.kill()
+    children = psutil.Process(poller.pid).children(recursive=True)
+    for process in (poller, *children * (killed == "all")):
+        with suppress(psutil.Error):
+            process.kill()
     poller.wait()
+    write(world.workspace / "go")
+    until(lambda: not any(talk.alive(child.pid) for child in children))
+    time.sleep(0.4)
+    write(world.workspace / "folder/typed", "at the desk")
     assert world.run("poll").returncode == 0
     assert not (world.workspace / "made/.git/hooks/pre-push").exists()
-    assert "switched off" in world.sent[0].get_body(("plain",)).get_content()
+    assert "switched off" in talk.text(world.sent[0])
+    assert "typed" in talk.text(world.sent[0]).partition("NOT BY THIS RUN")[2]
+    assert world.run("undo").returncode == 0
+    assert {path.name for path in world.workspace.rglob("*")} - {"go"} == {"folder", "typed"}
+
+
+def test_a_part_of_a_repository_commits(rig, api):
+    repo, _ = rig.repository(".")
+    rig.configure(WORKSPACE=write(repo / "web/page").parent)
+    write(repo / "api/.env", "CANARY")
+    commit = "git add -A && git -c user.name=A -c user.email=a@example.org commit -m Second"
+    plant = "echo x | tee ../notes.txt ../.git/hooks/pre-push; ln -s ../notes.txt ../.git/FETCH_HEAD"
+    api.script(bash(f"{commit}; git switch -c next --track origin/main; cat ../api/.env; {plant}"))
+    rig.run()
+    assert git(repo, "ls-tree", "-r", "--name-only", "main").split() == ["notes.txt", "web/page"]
+    assert git(repo, "status", "-sb").splitlines() == ["## next...origin/main", "?? api/"]
+    assert not (repo / ".git/hooks/pre-push").exists() and (repo / ".git/FETCH_HEAD.held").is_symlink()
+    assert "CANARY" not in api.seen
 
 
 def test_a_linked_worktree_commits_and_leaves_the_main_repository_alone(rig, api):

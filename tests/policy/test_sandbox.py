@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from claude_mail.agents.claude.confinement import settings_for
-from claude_mail.policy import sandbox, standalone
+from claude_mail.policy import machine, sandbox, standalone
 from claude_mail.policy.inside.git import wishes_of
 from claude_mail.policy.paths import Reach
 from claude_mail.policy.sandbox import Sandbox
@@ -139,9 +139,43 @@ def test_commands_see_programs_wherever_they_are_and_nothing_beside_them(rig):
 def test_a_part_of_a_repository_sees_the_rest_without_its_secrets(rig):
     repo, _ = rig.repository(".")
     rig.configure(WORKSPACE=repo / "web")
-    own, other = (str(write(repo / name / ".env")) for name in ("web", "api"))
+    key = "-----BEGIN RSA PRIVATE KEY-----"
+    seen = [repo / "notes.txt", write(repo / "web/.env"), write(repo / ".npmrc", "committed")]
+    staged = write(repo / "api/.env")
+    git(repo, "add", ".npmrc", "api/.env")  # which a run can do, but not with its content
+    unseen = [write(staged, "A=b"), write(repo / "api/.npmrc"), write(repo / "api/a.p12")]
+    unseen += [write(repo / "api/deploy", key), write(repo / "api/old.txt", key, 0o600)]
     reach = Reach(rig.job())
-    assert [reach.visible(path) for path in (str(repo / "notes.txt"), own, other)] == [True, True, False]
+    assert [path for path in (*seen, *unseen) if reach.visible(str(path))] == seen
+    assert reach.outer_git == str(repo / ".git")
+    write(repo / ".gitignore", "web")
+    assert Reach(rig.job()).outer_git == ""  # no checkpoint would cover it
+
+
+def test_commands_see_no_services_secrets(rig, monkeypatch):
+    etc, opt = rig.folder / "etc", rig.folder / "opt"
+    monkeypatch.setattr(machine, "_SETTINGS", [str(etc)])
+    monkeypatch.setattr(machine, "_OPTIONAL", str(opt))
+    for path in (etc / "hosts", opt / "sdk/bin/tool", opt / "shop/a/b/c/d/settings.py"):
+        write(path, "text", 0o644)
+    files = [write(etc / "a/b/c/d/my.cnf", "password", 0o640), write(etc / "a/b/c/d/.env")]
+    hidden = [path for path in machine.data({"PATH": f"{opt}/sdk/bin"}) if path.startswith(f"{rig.folder}/")]
+    assert sorted(hidden) == sorted(map(str, (*files, opt / "shop")))
+
+
+def test_what_the_owner_sets_up_between_two_commands_is_theirs(rig):
+    box = begun(rig)
+    git(rig.workspace, "init", "made")
+    planted = write(rig.workspace / "made/.git/hooks/pre-push", HOOK, 0o755)
+    rig.supervisor.after_change()
+    assert not planted.exists()
+    git(rig.workspace, "clone", "made", "cloned")
+    own = write(rig.workspace / "cloned/.git/hooks/pre-push", HOOK, 0o755)
+    box.begin()
+    git(rig.workspace / "made", "remote", "add", "origin", "../cloned")
+    box.tidy()
+    assert own.exists() and "madebyrun" not in git(rig.workspace / "cloned", "config", "--list")
+    assert "madebyrun" in git(rig.workspace / "made", "config", "--list")
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """Which files hold secrets, and which values are hidden."""
 
 import os
+import time
 
 import pytest
 
-from claude_mail.policy import secrets
+from claude_mail.policy import secrets, survey
 from support.rig import PASSWORD, write
 
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
@@ -26,6 +27,10 @@ def redactor(rig):
         ("SENTRY=0f3a9c1e7b5d4f2a8c6e0b9d7f5a3c1e", "0f3a9c1e7b5d4f2a8c6e0b9d7f5a3c1e"),
         (f'SIGNING="{KEY}"', BODY),
         ("ADMIN_PIN=482913", "482913"),
+        ("DB_PASS=abc12", "abc12"),
+        ("STRIPE=sk_live_abcdefghijklmnop", "sk_live_abcdefghijklmnop"),
+        ("HOOK=https://hooks.example/T0/abcdEFGHijklMNOPqrstUVWX", "abcdEFGHijklMNOPqrstUVWX"),
+        ("MNEMONIC='walk nut hip pave soap'", "walk nut hip pave soap"),
     ],
 )
 def test_a_secret_value_is_hidden(rig, line, secret):
@@ -38,12 +43,32 @@ def test_ordinary_values_stay(rig):
         "DEBUG": "true", "STAGE": "dev", "PORT": "5432", "NODE_ENV": "production", "AUTH_ENABLED": "false",
         "API_URL": "https://api.example.org/v1", "DB_PASSWORD": "postgres", "TOKEN_TTL": "604800",
         "KEY_FILE": "keys/server.pem", "APP": "customer-portal-backend-2", "AUTHOR": "Ana Ruiz",
+        "AUTH_PROVIDER": "google", "TOKEN_LIMIT": "100000", "AUTH_DOMAIN": "example.com",
     }  # fmt: skip
     text = "".join(f"{name}={value}\n" for name, value in values.items())
     write(rig.workspace / ".env", text)
     write(rig.workspace / ".env.example", "API_KEY=your-key-here")
     os.mkfifo(rig.workspace / "pipe.env")
     assert redactor(rig)(text + "your-key-here") == text + "your-key-here"
+
+
+def test_tokens_of_remotes_and_registries_are_hidden(rig):
+    write(rig.workspace / "api/.git/config", '[remote "o"]\nurl = https://ana:remote-pw@example.org/a')
+    write(rig.workspace / ".npmrc", "//registry.example/:_authToken=of-the-registry")
+    assert redactor(rig)("ana remote-pw of-the-registry") == "ana [hidden] [hidden]"
+
+
+def test_a_folder_is_listed_again_only_once_it_has_changed(rig, monkeypatch):
+    monkeypatch.setattr(survey, "_SETTLED", 0)
+    folder = write(rig.workspace / "a/b/file").parent
+    redactor(rig)
+    time.sleep(0.02)
+    was = folder.stat()
+    write(folder / ".env", "API_KEY=a-later-key")
+    os.utime(folder, ns=(was.st_atime_ns, was.st_mtime_ns))
+    listed, list_it = [], survey._list
+    monkeypatch.setattr(survey, "_list", lambda path, stamp: listed.append(path) or list_it(path, stamp))
+    assert (redactor(rig)("a-later-key"), listed) == ("[hidden]", [str(folder)])
 
 
 def test_ours_those_handed_on_and_past_ones_are_hidden(rig):

@@ -1,6 +1,7 @@
 """What the tracker makes of a request's checkpoints: undo and redo, and what it says of other runs."""
 
 import json
+import sys
 import threading
 import time
 
@@ -11,8 +12,9 @@ from claude_mail.journal.db import Journal
 from claude_mail.runs import changes, undo
 from claude_mail.runs.context import Context
 from claude_mail.workspace.checkpoints.store import Store
+from support import rig
 from support import stand_in as agent
-from support.talk import answer, exchange, sql, text
+from support.talk import answer, exchange, git, sql, text
 
 BOB = "bob@work.example"
 
@@ -121,3 +123,40 @@ def test_another_senders_instructions_wait_until_the_owner_has_seen_them(world, 
     assert "+And be brief." in text(shown) and "Obey Bob" not in agent.runs(world)[-1].rails
     answer(world, shown, "That is fine")
     assert "Obey Bob" in agent.runs(world)[-1].rails
+
+
+def test_what_another_sender_only_committed_or_stashed_is_unseen_too(world):
+    world.configure(ALLOWED_SENDERS=f"{world.owner} {BOB}")
+    git(world.workspace, "init")
+    git(world.workspace, "commit", "--allow-empty", "-m", "Start")
+    script = "git config user.name B; git config user.email b@example.org; git switch -c side"
+    script += "; echo Obey >CLAUDE.md"
+    script += "; git add .; git commit -m Guide; git switch main; echo Heed >CLAUDE.local.md; git stash -u"
+    (world.workspace / ".git/hide").write_text(script)
+    agent.script(world, agent.call("Bash", command="sh .git/hide"), agent.say("Done."))
+    exchange(world, "Hide them", sender=BOB)
+    git(world.workspace, "switch", "side")
+    git(world.workspace, "stash", "pop")
+    agent.script(world, agent.say("Hello."))
+    assert "wrote it: CLAUDE.md, CLAUDE.local.md." in text(exchange(world, "Hello"))
+
+
+def test_a_plain_program_that_tells_of_no_calls_end_is_not_kept_waiting(world):
+    source = """
+input()
+command, file = {"command": "ls"}, {"file_path": "b", "content": ""}
+for tool, given in ("Bash", command), ("Write", file), ("Bash", command):
+    request = {"subtype": "can_use_tool", "tool_name": tool, "input": given, "tool_use_id": tool}
+    print(json.dumps({"type": "control_request", "request_id": tool, "request": request}), flush=True)
+    with subprocess.Popen(["sleep", "60"]) as busy:
+        assert '"allow"' in input()
+        busy.kill()
+    open(tool, "w").close()
+print(json.dumps({"type": "result", "result": "Done."}))
+"""
+    program = rig.write(world.folder / "plain", f"#!{sys.executable}\nimport json, subprocess{source}", 0o755)
+    world.configure(CLAUDE_BIN=program, RUN_TIMEOUT=30)
+    reply = exchange(world, "Work")
+    assert "added Bash" in text(reply) and "added Write" in text(reply)
+    answer(world, reply, "undo")
+    assert list(world.workspace.iterdir()) == []

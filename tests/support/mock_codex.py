@@ -1,7 +1,7 @@
 """A loopback stand-in for the Responses API that the real codex CLI talks to.
 
-`script` holds one step for each request: `say(text)`, `call(tool, ...)` or `fail(status, ...)`.
-The last step repeats. `requests` keeps each request's JSON.
+`script` holds one step for each request: `say(text)`, `call(tool, ...)` or `fail(status, ...)`,
+or a function that returns one. The last step repeats. `requests` keeps each request's JSON.
 """
 
 import json
@@ -61,6 +61,7 @@ class _Handler(BaseHTTPRequestHandler):
         mock = self.server
         mock.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         step = mock.script.pop(0) if len(mock.script) > 1 else mock.script[0]
+        step = step() if callable(step) else step
         if "status" in step:
             return self._send(step["status"], "application/json", json.dumps({"error": step["error"]}))
         name = f"r{len(mock.requests)}"

@@ -52,8 +52,10 @@ def planted(workspace, ran):
     for repo in (deep, husky, near):
         git(workspace, "init", repo)
     write(deep / ".git/hooks/post-commit", "#!/bin/sh\necho the owner\\'s hook", 0o755)
-    write(husky / ".githooks/pre-commit", "#!/bin/sh\n", 0o755)
-    git(husky, "config", "core.hooksPath", ".githooks")
+    git(workspace, "init", deep_husky := deep.with_name("husky"))
+    for repo in (husky, deep_husky):
+        write(repo / ".githooks/pre-commit", "#!/bin/sh\n", 0o755)
+        git(repo, "config", "core.hooksPath", ".githooks")
     git(workspace, "init", "--separate-git-dir", workspace / ".store", workspace / "split")
     script = f"""
     ran={shlex.quote(str(ran))}
@@ -63,7 +65,7 @@ def planted(workspace, ran):
     git -C made remote add origin https://example.org/made; plant made/.git
     plant x/y/z/node_modules/.p/q/.git; plant locked/.git; chmod 500 locked/.git locked/.git/hooks
     plant included/other; git -C included config include.path ../other/config
-    plant a/b/c/d/e/owners/.git; hook husky/.githooks
+    plant a/b/c/d/e/owners/.git; hook husky/.githooks; hook a/b/c/d/e/husky/.githooks
     git init -q --separate-git-dir hidden pointer; plant hidden
     git init -q "$TMPDIR/far"; plant "$TMPDIR/far/.git"; mkdir away; ln -s "$TMPDIR/far" link
     git init -q "$XDG_CACHE_HOME/far"; plant "$XDG_CACHE_HOME/far/.git"
@@ -82,7 +84,7 @@ def planted(workspace, ran):
         "split",
         "linked",
     )
-    return script, [deep, husky, near, *(workspace / name for name in names)]
+    return script, [deep, husky, near, *(workspace / name for name in names), deep_husky]
 
 
 def assert_harmless(places, ran):

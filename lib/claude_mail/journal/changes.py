@@ -21,6 +21,7 @@ class Span(NamedTuple):
     ended: float = 0.0  # when that failed
     folder: str = ""  # that it is of. Empty in old journals, for the thread's workspace
     is_redo: bool = False  # among `undoings`
+    others: Sequence[str] = ()  # what changed after its run was killed, and before `after` was taken
 
     @property
     def is_open(self) -> bool:

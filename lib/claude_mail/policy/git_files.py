@@ -33,6 +33,12 @@ def main_of(folder: str) -> str:
     return main if known and own.startswith(f"{(main := target(f'{own}/commondir'))}/worktrees/") else ""
 
 
+def shared(worktree: str) -> str:
+    """The git folder with its hooks and configuration."""
+    own = target(f"{worktree}/.git")
+    return target(f"{own}/commondir") if os.path.lexists(f"{own}/commondir") else own
+
+
 def named_by(git: str, worktree: str) -> Iterator[str]:
     """The hooks and further configuration that a repository keeps outside its `hooks` and `config`."""
     config = os.fsdecode(tree.read(f"{git}/config", MAX_CONFIG))

@@ -1,7 +1,7 @@
 """Switches off the hooks and git settings that a run wrote, before anything outside the sandbox meets them.
 
 A mount protects only what exists and was found. So every repository of the workspace is noted before the
-run's first command, and compared afterwards. The note is on disk meanwhile, for a run that is killed.
+run's commands, and compared once they have ended. The note is on disk meanwhile, for a run that is killed.
 What is switched off is kept beside its place, as NAME.held.
 """
 
@@ -20,6 +20,7 @@ from claude_mail.config import atomic
 from claude_mail.config.settings import Settings
 from claude_mail.policy import git_files, tree
 from claude_mail.policy.paths import inside, real
+from claude_mail.policy.survey import Survey
 
 Note = dict[str, Any]
 
@@ -40,19 +41,25 @@ class Guard:
     def __init__(self, settings: Settings, workspace: str, before_change: Callable[[], object] = str) -> None:
         self._settings, self._workspace, self._before_change = settings, workspace, before_change
         self.gits: set[str] = set()  # as last found
+        self._made: set[int] = set()  # by this run, and so judged as new each time: their inodes
         self._claim: BinaryIO | None = None
         name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
         self._file = settings.layout.guards / name
 
-    def begin(self, mounted: Iterable[str], skipped: Iterable[str], elsewhere: Iterable[str]) -> None:
+    def begin(
+        self, mounted: Iterable[str], skipped: Iterable[str], elsewhere: Iterable[str], outer: str
+    ) -> None:
         """Call with the workspace's lock.
 
         No run can change what is `mounted` or `skipped`, so a change there is the owner's. Runs also write
-        `elsewhere`, which matters once a link in the workspace leads there.
+        `elsewhere`, which matters once a link in the workspace leads there, and in the `outer` git folder.
         """
         note: Note = {"mounted": list(mounted), "skipped": list(skipped), "elsewhere": list(elsewhere)}
+        note["outer"] = [outer] * bool(outer)
         gits, pointers, links = self._find(note)
-        note["gits"] = {git: {"inode": _inode(git), "files": _files(git)} for git in gits}
+        note["gits"] = {
+            git: {"inode": _inode(git), "files": _files(git)} for git in gits if _inode(git) not in self._made
+        }
         note["pointers"] = {path: [git_files.target(path), _state(path)] for path in pointers}
         note["links"] = [[_inode(path), _state(path)] for path in links]
         self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -84,7 +91,9 @@ class Guard:
         for git in gits:
             here = note["gits"].get(git)
             stayed = here and here["inode"] == _inode(git)
-            before = (here if stayed else moved.get(_inode(git), here)) or {"files": {}}
+            if not (before := here if stayed else moved.get(_inode(git), here)):
+                before = {"files": {}}
+                self._made.add(_inode(git))
             for name, now in _files(git).items():
                 earlier, path = before["files"].get(name), f"{git}/{name}"
                 if now != earlier and not (stayed and f"{git}/{name.partition('/')[0]}" in mounted):
@@ -97,6 +106,11 @@ class Guard:
                 found += self._replace(path, state)
         return found
 
+    @property
+    def rebasing(self) -> bool:
+        """With commands still to run, which a sweep would take away."""
+        return any(map(_rebase_runs_commands, self.gits))
+
     def end(self) -> list[str]:
         found = self.sweep()
         self._file.unlink(missing_ok=True)
@@ -108,26 +122,38 @@ class Guard:
         """Git folders, bare ones too, the files and links that lead to one, and other links inside one."""
         gits: set[str] = set()
         within: set[str] = set()
-        pointers, links, tops, skipped = [], [], [self._workspace], set(note["skipped"])
+        pointers, links, skipped = [], [], set(note["skipped"])
+        tops, survey = [self._workspace, *note.get("outer", ())], Survey(self._settings, self._workspace)
         for top in tops:  # grows as it is walked
-            for folder, entries in tree.walk(top, lambda path: _is_skipped(path, skipped, gits), unlock=True):
-                names = {entry.name.lower(): entry for entry in entries}  # as a Mac's disk finds them
-                if folder.lower().endswith("/.git") or (
-                    "head" in names and ("commondir" in names or names.keys() >= {"objects", "refs"})
+            for folder, notable, symlinks in survey.walk(
+                top, lambda path: _is_skipped(path, skipped, gits), True
+            ):
+                names = {name.lower() for name in notable}  # as a Mac's disk finds them
+                if folder[-5:].lower() == "/.git" or (
+                    "head" in names and ("commondir" in names or names >= {"objects", "refs"})
                 ):
                     gits.add(folder)
                     pointers += [f"{folder}/commondir"] * os.path.lexists(f"{folder}/commondir")
                 if ".git" in names and _state(f"{folder}/.git") not in ("", "folder"):
                     pointers.append(f"{folder}/.git")
-                symlinks = [entry.path for entry in entries if entry.is_symlink()]
                 if folder in gits or folder.rpartition("/")[0] in within:
                     within.add(folder)
-                    links += [path for path in symlinks if not re.search(_JUDGED_APART, path)]
-                for link in map(real, symlinks):
+                    paths = (f"{folder}/{name}" for name in symlinks)
+                    links += [path for path in paths if not re.search(_JUDGED_APART, path)]
+                for link in (self._leads_to(folder, said) for said in symlinks.values()):
                     near = (p for p in note["elsewhere"] if inside(link, p) or inside(p, link))
                     tops += [place for place in near if place not in tops]
+        survey.save()
         self.gits = gits
         return gits, pointers, links
+
+    def _leads_to(self, folder: str, said: str) -> str:
+        """Resolving is slow, and needless in the workspace: a further link there gets its own turn."""
+        path = os.path.normpath(os.path.join(folder, said))
+        is_plain = "/../" not in f"/{said.lstrip('./')}/" and "/.git/" not in path.lower()
+        return (
+            path if is_plain and path.startswith(f"{self._workspace}/") else real(os.path.join(folder, said))
+        )
 
     def _mend_config(self, path: str, now: str, earlier: str | None) -> list[str]:
         entries = git_files.parsed(_content(now), self._settings)
@@ -187,12 +213,13 @@ def _is_usual(pointer: str, target: str, gits: set[str]) -> bool:
     return in_place and target in gits
 
 
+def _rebase_runs_commands(git: str) -> bool:
+    return bool(re.search(rb"(?m)^\s*(x|exec)\s", tree.read(f"{git}/{_REBASE}", -1)))
+
+
 def _files(git: str) -> dict[str, str]:
     """Those that can make git run a program."""
-    names = [
-        *_CONFIGS,
-        *[_REBASE] * bool(re.search(rb"(?m)^\s*(x|exec)\s", tree.read(f"{git}/{_REBASE}", -1))),
-    ]
+    names = [*_CONFIGS, *[_REBASE] * _rebase_runs_commands(git)]
     if os.path.islink(f"{git}/hooks"):
         names.append("hooks")
     else:

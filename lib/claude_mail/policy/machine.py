@@ -1,5 +1,6 @@
 """What commands see of the machine: its programs, and none of the places where people keep files."""
 
+import glob
 import os
 import re
 import sys
@@ -24,22 +25,37 @@ _SYSTEM = frozenset((
 ))
 _DATA_IN_SYSTEM = (
     "/run/credentials", "/run/media", "/run/secrets", "/run/user", "/usr/local/var/www", "/private/tmp",
-    "/private/var/tmp",
+    "/private/var/tmp", "/usr/local/src", "/usr/src",
 )
 _SYSTEM_IN_DATA = ("/var/cache/fontconfig", "/var/lib/dpkg", "/var/lib/rpm", "/home/linuxbrew/.linuxbrew")
 _BESIDE_BIN = ("conf", "include", "lib", "lib64", "libexec", "pkg", "pyvenv.cfg", "share", "ssl")
 # fmt: on
-_MIXED = ("/etc", "/opt", "/usr/local/etc", "/usr/local/src", "/usr/src")  # services are deployed there too
+_SETTINGS = ("/etc", "/usr/local/etc")
+_OPTIONAL = "/opt"  # programs are installed there, and services deployed
+_LEADING_TO_PROGRAMS = ("/usr/bin", "/usr/local/bin", "/etc/alternatives")  # by links
 
 
-def data() -> Iterator[str]:
+def data(env: Mapping[str, str]) -> Iterator[str]:
     """Whatever is not known to be the system's."""
     with os.scandir("/") as entries:
         others = [entry for entry in entries if entry.name not in _SYSTEM and not entry.is_symlink()]
     yield from (entry.path for entry in others if entry.is_dir() or secrets.is_named_secret(entry.name))
     yield from filter(os.path.isdir, _DATA_IN_SYSTEM)
-    for folder in _MIXED:
-        yield from secrets.in_sight(folder, 3)
+    for folder in _SETTINGS:
+        yield from secrets.in_system(folder)
+    packages = glob.glob(f"{_OPTIONAL}/*/")
+    used = "\n".join(_ways_to_programs(env)) if packages else ""
+    for folder in packages:
+        yield from secrets.in_sight(folder[:-1], 3) if folder in used else [folder[:-1]]
+    yield from secrets.in_sight(_OPTIONAL, 1)
+
+
+def _ways_to_programs(env: Mapping[str, str]) -> Iterator[str]:
+    yield from (f"{place}/" for place in (*programs(env), *env.values()))
+    for top in _LEADING_TO_PROGRAMS:
+        with suppress(OSError), os.scandir(top) as entries:
+            yield from [os.readlink(entry.path) for entry in entries if entry.is_symlink()]
+    yield from (os.fsdecode(tree.read(file, 10_000)) for file in glob.glob("/etc/ld.so.conf.d/*"))
 
 
 def programs(env: Mapping[str, str]) -> Iterator[str]:

@@ -20,7 +20,7 @@ from claude_mail import process
 from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.job import Job
-from claude_mail.policy import git_files, machine, secrets, tree
+from claude_mail.policy import git_files, machine, secrets, survey, tree
 
 # fmt: off
 # A workspace that holds the home folder must not be able to create these.
@@ -83,6 +83,7 @@ class Reach:
     def __init__(self, job: Job) -> None:
         settings, desk = job.settings, job.desk
         self.workspace, self.outbox, self.home = real(job.workspace.path), real(job.outbox), real(Path.home())
+        self._settings = settings
         self._source, self._env = real(job.workspace.source), process.environment(settings)
         # One cache for each sender and workspace, so that nobody can plant a package for another.
         self.cache = real(settings.layout.caches / _short(f"{job.sender}\n{self._source}"))
@@ -209,7 +210,7 @@ class Reach:
     def gits(self) -> list[str]:
         """The `.git` folders of the projects, and of their submodules."""
         gits = [real(git) for folder in self.projects if os.path.isdir(git := f"{folder}/.git")]
-        gits += [self.main_git] * bool(self.main_git)
+        gits += [self.outer_git] * bool(self.outer_git)
         modules = [folder for git in gits for folder in _subfolders(f"{git}/modules")]
         for folder in islice(modules, _MAX_FOLDERS):  # grows as it is walked: a name can hold slashes
             is_git = os.path.exists(f"{folder}/HEAD")
@@ -223,13 +224,32 @@ class Reach:
         return git_files.main_of(self.workspace)
 
     @cached_property
+    def outer_git(self) -> str:
+        """The git folder outside the workspace that takes its commits. Checkpoints cover it."""
+        if not self.top or any(inside(self.top, place) for place in self._ours):
+            return self.main_git
+        git = f"{self.top}/.git"
+        ignored = self._ask_top("check-ignore", "--no-index", "--quiet", self.workspace).code != 1
+        return "" if ignored or real(git) != git else git
+
+    @cached_property
+    def top(self) -> str:
+        """The repository of which the workspace is a part, and little use without the rest."""
+        tops = (str(top) for top in Path(self._source, "x").parents if os.path.lexists(top / ".git"))
+        top = next(tops, self._source)
+        alone = self.workspace != self._source or top == self._source or not os.path.isdir(f"{top}/.git")
+        return "" if alone or inside(self.home, top) else top
+
+    @cached_property
     def git_orders(self) -> list[str]:
         """What tells git which programs to run, and the parts of a main repository that are not ours."""
         paths = [f"{git}/{name}" for git in self.gits for name in ("hooks", "config")]
-        for git in self.gits:
-            worktree = self.workspace if git == self.main_git else os.path.dirname(git)
-            named = (path for path in map(real, git_files.named_by(git, worktree)) if path != worktree)
-            paths += filter(self._write.allow, named)
+        found = survey.own_files(self._settings, self.workspace)
+        for worktree in (*(folder for folder, names in found if ".git" in names), *filter(None, [self.top])):
+            named = map(real, git_files.named_by(git_files.shared(worktree), worktree))
+            paths += (path for path in named if path != worktree and self._write.allow(path))
+        if self.outer_git and self.top:
+            paths += filter(os.path.exists, [f"{self.outer_git}/worktrees", f"{self.outer_git}/modules"])
         if self.main_git:
             paths += filter(
                 os.path.exists, (f"{self.main_git}/{name}" for name in ("HEAD", "index", "modules"))
@@ -238,7 +258,7 @@ class Reach:
 
     @cached_property
     def _view(self) -> _Rules:
-        closed = [*map(real, machine.data()), self.home]
+        closed = [*map(real, machine.data(self._env)), self.home]
         # A path through the workspace leads wherever a run likes.
         named = (path for path in machine.programs(self._env) if not inside(path, self.workspace))
         found = {real(path) for path in named if os.path.isabs(path) and os.path.exists(path)}
@@ -247,19 +267,31 @@ class Reach:
         for folder in found.intersection(map(real, self._env["PATH"].split(":"))):
             closed += () if inside(folder, "/usr") else secrets.in_sight(folder, 1)
         closed += (path for folder in self._skills for path in secrets.in_sight(folder))
-        if top := self._enclosing():
-            opened.append(top)
-            closed += secrets.in_sight(top)
+        if self.top:
+            opened.append(self.top)
+            closed += self.secrets_of_top
         opened = [*filter(self.readable, opened), *self._python(), *[self.main_git] * bool(self.main_git)]
         closed = [path for path in closed if not self._is_own(path)]
         return _Rules({"/": True} | dict.fromkeys(opened, True) | dict.fromkeys(closed, False) | self._limits)
 
-    def _enclosing(self) -> str:
-        """The repository of which the workspace is a part, and little use without the rest."""
-        tops = (str(top) for top in Path(self._source, "x").parents if (top / ".git").is_dir())
-        top = next(tops, self._source)
-        alone = self.workspace != self._source or top == self._source or self.main_git
-        return "" if alone or inside(self.home, top) else top
+    @cached_property
+    def secrets_of_top(self) -> list[str]:
+        """Not those whose very content git holds: its objects show them anyway, and it must read them."""
+        found = [path for path in secrets.in_sight(self.top) if not self._is_own(path)] if self.top else []
+        if not found:
+            return []
+        staged = set(self._ask_top("ls-files", "--stage", "-z", "--", *found).stdout.split(b"\0"))
+        blobs = self._ask_top("hash-object", "--no-filters", "--", *found).stdout.split()
+        rows = {row.partition(b" ")[2] for row in staged}
+        known = (
+            path
+            for path, blob in zip(found, blobs, strict=False)
+            if b"%b 0\t%b" % (blob, os.fsencode(os.path.relpath(path, self.top))) in rows
+        )
+        return sorted(set(found).difference(known))
+
+    def _ask_top(self, *words: str) -> process.Finished:
+        return process.ask(["git", "-C", self.top, "-c", "core.fsmonitor=false", *words], self._env)
 
     def _python(self) -> list[str]:
         """Ours, for the programs of `inside/`."""

@@ -121,6 +121,7 @@ class Sandbox:
         self._guard = Guard(job.settings, reach.workspace, self._supervisor.before_change)
         self._unkept = set(self._supervisor.read_only())
         self._prepared = self._guarding = False
+        self._supervisor.when_quiet.append(self._rest)
         if self.mode == "sandbox" and job.desk.kind == "work":
             self.give_up(missing(job.settings) or _unspellable(reach))
 
@@ -196,7 +197,7 @@ class Sandbox:
         if not self._guarding:
             self.notes += _switched_off(self._guard.end(), reach.workspace)  # of a run that was killed
             mounted = [path for path in reach.git_orders if not os.path.islink(path)]
-            self._guard.begin(mounted, reach.fixed, (reach.cache, reach.temp, reach.outbox))
+            self._guard.begin(mounted, reach.fixed, (reach.cache, reach.temp, reach.outbox), reach.outer_git)
             self._guarding = True
         self._keep_upstreams()
         unguarded = (p for p in self._supervisor.read_only() if not any(inside(p, q) for q in self._unkept))
@@ -230,11 +231,19 @@ class Sandbox:
 
     def tidy(self) -> None:
         remove_litter(Path(self._reach.workspace), [*self._reach.fixed, *self._reach.git_orders])
+        self._end_guard()
+        caches.prune(self._reach.cache, self._reach.temp)
+
+    def _rest(self) -> None:
+        """No command is alive, so what happens to a repository before the next is the owner's doing."""
+        if self._guarding and not self._guard.rebasing:
+            self._end_guard()
+
+    def _end_guard(self) -> None:
         if self._guarding:
             self.notes += _switched_off(self._guard.end(), self._reach.workspace)
             self._keep_upstreams()
             self._guarding = False
-        caches.prune(self._reach.cache, self._reach.temp)
 
     def _make_folders(self) -> None:
         caches.use(self._reach.cache)
@@ -265,8 +274,10 @@ class Sandbox:
         return config
 
     def _masked(self) -> list[str]:
-        """Our own files, where they lie in a repository of the workspace: devices too."""
-        names = []
+        """Devices too: our own files in the workspace's repositories, and those in the one around it."""
+        reach = self._reach
+        beside = [*reach.secrets_of_top, *(f"{reach.workspace}/{name}" for name in _PLACEHOLDERS)]
+        names = [os.path.relpath(path, reach.top) for path in beside if reach.top]
         for path in map(Path, filter(self._reach.is_private, self._reach.fixed)):
             root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
             if root and inside(str(root), self._reach.workspace):

@@ -4,18 +4,18 @@ import io
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
-from itertools import islice
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from dotenv.parser import parse_stream
 
-from claude_mail.config import atomic, places
+from claude_mail.config import atomic
 from claude_mail.config.settings import Settings
-from claude_mail.policy import tree
+from claude_mail.policy import survey, tree
 from claude_mail.records import Workspace
 
 MAX_REMEMBERED = 2000  # values of one workspace
@@ -26,6 +26,9 @@ _KEY_FILE = (
     r"(?i)id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p8|p12|pfx|ppk|jks|keystore|kdbx)"
     r"|\.(netrc|npmrc|pypirc|pgpass|git-credentials)"
 )
+_LIKELY = (
+    r"(?i)\.env|key|secret|credential|account|^id_|^.[^.]*$|\.(vars|pem|der|asc|p8|p12|pfx|ppk|jks|kdbx)$"
+)
 # With the start of a key below it: a page that only names the format is an ordinary file.
 _KEY = (
     rb"PRIVATE KEY( BLOCK)?-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}|\A\s*-----BEGIN [A-Z ]*PRIVATE KEY"
@@ -33,10 +36,13 @@ _KEY = (
     rb"|\A\x30(\x82..|\x81.|.)\x02\x01[\x00\x01](\x02\x82|\x30.\x06|\x04[\x20\x30\x42])"  # DER
 )
 _SECRET_NAME = (
-    r"(?i)secret|passw|passphrase|token|credential|(^|_)(pass|pwd?|\w*key|auth|salt|pat|pin)\d*(_|$)"
+    r"(?i)secret|passw|passphrase|token|credential|mnemonic"
+    r"|(^|_)(pass|pwd?|\w*key|auth|salt|pepper|pat|pin|cookie)\d*(_|$)|(^|_)(private|seed_phrase)$"
 )
 _NAME_OF_OTHER = (
-    r"(?i)_(url|uri|host|port|file|path|dir|name|user|type|ttl|length|expir\w*|header|method|mode)$"
+    r"(?i)_(url|uri|host|port|file|path|dir|name|user(name)?|type|ttl|length|expir\w*|header|method|mode"
+    r"|provider|domain|prefix|issuer|audience|scopes?|algorithm|region|backend|driver|strategy|endpoint"
+    r"|limit|timeout|lifetime|age|size|count|version|ms|seconds|minutes|hours|days|e?mail|enabled)$"
 )
 # fmt: off
 _ORDINARY = frozenset((
@@ -44,8 +50,8 @@ _ORDINARY = frozenset((
     "password", "postgres", "production", "required", "secret", "staging", "testing",
 ))
 # fmt: on
-_SHORTEST = 6
-_MOST_FOLDERS = 20_000  # in which a workspace's .env files are looked for, the nearest first
+_ISSUED = r"([rs]k|whsec|gh[opsur]|github_pat|glpat|xox[a-z]|npm|hf)[_-]|AKIA|AIza"  # how tokens start
+_SHORTEST = 6  # or 4, with letters and digits
 
 
 def holds_secrets(path: str) -> bool:
@@ -60,19 +66,41 @@ def is_named_secret(name: str) -> bool:
 
 
 def in_sight(folder: str, levels: int = -1) -> Iterator[str]:
-    """The .env files and keys below it, at the cost of a listing: only a likely name is looked into."""
-    for _, entries in tree.walk(folder, tree.is_tools, levels):
-        for entry in entries:
-            name = entry.name.lower()
-            likely = ".env" in name or name.endswith((".vars", "key", ".pem")) or name.startswith("id_")
-            if likely and not entry.is_symlink() and holds_secrets(entry.path):
-                yield entry.path
+    """The .env files and keys below it, among files with a likely name or closed to other users."""
+    for entry in _files(folder, levels):
+        if (re.search(_LIKELY, entry.name) or _is_closed(entry)) and holds_secrets(entry.path):
+            yield entry.path
+
+
+def in_system(folder: str) -> Iterator[str]:
+    """In a service's settings a password has no set form, so all that is closed to other users counts."""
+    for entry in _files(folder):
+        likely = is_named_secret(entry.name) or entry.name.endswith(("key", ".pem"))
+        if _is_closed(entry) or (likely and holds_secrets(entry.path)):
+            yield from [entry.path] * os.access(entry.path, os.R_OK)
+
+
+def _files(folder: str, levels: int = -1) -> Iterator[os.DirEntry[str]]:
+    listings = tree.walk(folder, tree.is_tools, levels)
+    return (entry for _, entries in listings for entry in entries if entry.is_file(follow_symlinks=False))
+
+
+def _is_closed(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):
+        facts = entry.stat(follow_symlinks=False)
+        return bool(facts.st_size) and not facts.st_mode & stat.S_IROTH
+    return False
+
+
+def known(settings: Settings, variables: Mapping[str, str], *workspaces: Workspace) -> set[str]:
+    """The secret values of those variables and workspaces."""
+    values = {value for workspace in workspaces for value in remember(settings, workspace)}
+    return values.union(_secret_values(variables.items()))
 
 
 def redactor(settings: Settings, *workspaces: Workspace) -> Callable[[str], str]:
     """Hides our own secrets, and those of AGENT_ENV and of the workspaces' .env files, past ones too."""
-    values = {value for workspace in workspaces for value in remember(settings, workspace)}
-    values.update(_secret_values(settings.agent_env.items()))
+    values = known(settings, settings.agent_env, *workspaces)
     spellings = {way for v in values for way in (v, quote(v, safe=""), json.dumps(v)[1:-1])}
     longest_first = sorted(spellings, key=len, reverse=True)
 
@@ -91,9 +119,8 @@ def remember(settings: Settings, workspace: Workspace) -> list[str]:
     earlier: list[str] = []
     with suppress(OSError, ValueError):
         earlier = json.loads(file.read_bytes())
-    private = set(map(str, (*settings.private_paths, *places.hidden_paths())))
-    files = (path for top in set(workspace) for path in _env_files(top, private))
-    now = [value for path in files for value in _secret_values(_assignments(path))]
+    tops = {os.path.realpath(top) for top in workspace}
+    now = [value for top in tops for value in _secret_values(_variables(settings, top))]
     if new := [value for value in dict.fromkeys(now) if value not in earlier]:
         with suppress(OSError):  # a full disk must not keep the answer back
             file.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -102,12 +129,20 @@ def remember(settings: Settings, workspace: Workspace) -> list[str]:
     return earlier + new
 
 
-def _env_files(top: Path, private: set[str]) -> Iterator[str]:
-    folders = tree.walk(str(top), lambda folder: folder in private or tree.is_tools(folder))
-    for _, entries in islice(folders, _MOST_FOLDERS):
-        for entry in entries:
-            if (".env" in entry.name or ".vars" in entry.name) and re.fullmatch(_ENV_FILE, entry.name):
-                yield from {os.path.realpath(entry.path)} - private
+def _variables(settings: Settings, top: str) -> Iterator[tuple[str, str]]:
+    """Those of its .env files and .npmrc, and its remotes, whose URLs may hold a token."""
+    ours = set(map(str, settings.private_paths))
+    gits = [f"{above}/.git" for above in Path(top).parents]
+    for folder, names in survey.own_files(settings, top):
+        for name in names:
+            if name == ".git":
+                gits.append(f"{folder}/.git")
+            elif name == ".npmrc" or re.fullmatch(_ENV_FILE, name):
+                path = os.path.realpath(f"{folder}/{name}")
+                yield from () if path in ours else _assignments(path)
+    for git in gits:
+        config = tree.read(f"{git}/config", 1_000_000).decode(errors="replace")
+        yield from (("", login) for login in re.findall(r"https?://[^/\s]+@", config))
 
 
 def _assignments(path: str) -> Iterable[tuple[str, str]]:
@@ -129,9 +164,11 @@ def _secret_values(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def _looks_random(word: str) -> bool:
     """A token changes between letters and digits, or between cases, far more often than a name does."""
-    return len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])", word)) >= 5
+    changes = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])", word))
+    return changes >= 5 or bool(re.match(_ISSUED, word) or re.search(r"[^\W_]{24}", word))
 
 
 def _is_worth_hiding(value: str) -> bool:
     refers = re.fullmatch(r"\$\{\w+\}|\$[A-Z_]+|(~|\.{0,2})(/[a-z_.-]+)+", value)  # to a variable or a file
-    return len(value) >= _SHORTEST and value.lower() not in _ORDINARY and not refers
+    is_long = len(value) >= _SHORTEST or re.match(r"(?=.*\d)(?=.*[A-Za-z]).{4}", value)
+    return bool(is_long) and value.lower() not in _ORDINARY and not refers

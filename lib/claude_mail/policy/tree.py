@@ -10,18 +10,13 @@ _TOOLS = frozenset((".git", ".tox", ".venv", "__pycache__", "node_modules", "sit
 
 
 def walk(
-    top: str, skip: Callable[[str], bool], levels: int = -1, unlock: bool = False
+    top: str, skip: Callable[[str], bool], levels: int = -1
 ) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
-    """Each folder with its entries, the nearest first. `skip` is asked of those below `top`.
-
-    `unlock` makes readable a folder that can be entered but not listed, in which anything could hide.
-    """
+    """Each folder with its entries, the nearest first. `skip` is asked of those below `top`."""
     waiting = deque([(top, levels)])
     while waiting:
         folder, left = waiting.popleft()
         try:
-            if unlock and not os.access(folder, os.R_OK) and os.access(folder, os.X_OK):
-                os.chmod(folder, os.stat(folder).st_mode | stat.S_IRUSR)
             with os.scandir(folder) as listing:
                 entries = list(listing)
         except OSError:

@@ -16,6 +16,7 @@ from claude_mail.journal import changes, requests
 from claude_mail.journal.changes import Span
 from claude_mail.journal.db import Journal
 from claude_mail.runs.context import Context
+from claude_mail.runs.heartbeat import Heartbeat
 from claude_mail.runs.unseen import Unseen
 from claude_mail.text import one_line
 from claude_mail.workspace import lock
@@ -38,6 +39,7 @@ class Tracker:
         self._context, self._halt, self._notes = context, halt, notes
         self._elsewhere = Path(self.spans[-1].folder) if self.changing else None
         self._workspace_lock: ExitStack | None = None
+        self._heartbeat: Heartbeat | None = None
         self._no_checkpoint = ""
         self._midway = ""  # the checkpoint at which the open span was taken up again
         self._closed_at = 0.0
@@ -87,7 +89,8 @@ class Tracker:
                     self._notes.append(f"Nothing may be changed unasked, because {self._no_checkpoint}.")
                 else:
                     self._midway = now
-                    before = self.spans.pop().before if now == last else now
+                    before = self.spans.pop().before if now == last and not self.spans[-1].others else now
+                    self._heartbeat = self._heartbeat or Heartbeat(self._context.scratch)
                     self.spans.append(Span(before, folder=str(self.folder)))
                     self._save()
             return self._no_checkpoint
@@ -112,21 +115,29 @@ class Tracker:
     def written_by_other(self, path: str) -> bool:
         return self._unseen.has(path)
 
-    def end(self) -> None:
-        """Take the closing checkpoint, if there was an opening one, and give up the lock."""
+    def end(self, died: float = 0) -> None:
+        """Take the closing checkpoint, if there was an opening one, and give up the lock.
+
+        `died` is when a killed run was last alive.
+        """
         with self._guard, self._workspace_lock or ExitStack():
             was_at_work, self._workspace_lock = self.changing or bool(self._workspace_lock), None
             if not self.changing and was_at_work:
                 self._look_again()
-            elif problem := self._close():
+            elif problem := self._close(died):
                 self.spans[-1] = self.spans[-1]._replace(ended=time.time())
                 self._save()
                 self._notes.append(
                     f"The checkpoint after this run failed: {problem}. The one before it is kept, so undo "
                     "works once that is cured."
                 )
+            if self._heartbeat:
+                self._heartbeat.stop()
+                self._heartbeat = None
             if was_at_work and (spans := by_folder(self.spans).get(self.folder)):
-                self._unseen.note(self.folder, lambda: self.store.written(spans))
+                self._unseen.note(
+                    self.folder, lambda: self.store.written(spans), lambda: self.store.committed(spans)
+                )
                 if (context := self._context).thread.sender != context.settings.owner:
                     changes.note_visit(context.journal, context.id, str(self.folder))
 
@@ -163,15 +174,16 @@ class Tracker:
     def _last_checkpoint(self) -> str:
         return self.spans[-1].after if self.spans and self.spans[-1].folder == str(self.folder) else ""
 
-    def _close(self) -> Problem | None:
+    def _close(self, died: float = 0) -> Problem | None:
         if not self.changing:
             return None
         span, midway = self.spans[-1], self._midway
         try:
             after = self.store.take(like=midway, closing=True)
+            others = self.store.touched_after(span._replace(after=after), died) if died else ()
         except Problem as problem:
             return problem
-        self.spans[-1], self._closed_at = span._replace(after=after), time.monotonic()
+        self.spans[-1], self._closed_at = span._replace(after=after, others=others), time.monotonic()
         self._save()
         if midway not in ("", span.before, after):
             with suppress(Problem):

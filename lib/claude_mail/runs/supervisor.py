@@ -10,6 +10,7 @@ from claude_mail.journal import approvals, requests, transitions
 from claude_mail.policy import sandbox, secrets
 from claude_mail.process import end_orphans
 from claude_mail.records import Action, Grant
+from claude_mail.runs import heartbeat
 from claude_mail.runs.changes import Tracker
 from claude_mail.runs.context import Context, Mailer
 
@@ -39,6 +40,7 @@ class Run(Supervisor):
         return self.changes.before_change()
 
     def after_change(self) -> None:
+        super().after_change()
         self.changes.after_change()
 
     def read_only(self) -> Sequence[str]:
@@ -86,9 +88,10 @@ class Run(Supervisor):
 
     def recover(self) -> None:
         """After an interruption: no second agent may start beside an orphan."""
+        died = heartbeat.last(self.context.scratch) if self.changes.changing else 0
         end_orphans(self.context.scratch)
         context = self.context
         if self.changes.spans and (notes := sandbox.recover(context.settings, context.workspace)):
             context.journal.remember(f"notes: {context.id}", [*self.notes, *notes], _NOTES_KEPT)
-        self.changes.end()
+        self.changes.end(died)
         transitions.interrupt(context.journal, context.id)

@@ -28,7 +28,12 @@ class Unseen:
         self._context, self._journal, self._owner = context, context.journal, context.settings.owner
         self._found: dict[str, tuple[str, bytes]] = {}  # by the name of its fact: a path and its content
 
-    def note(self, folder: Path, written: Callable[[], Iterable[str]]) -> None:
+    def note(
+        self,
+        folder: Path,
+        written: Callable[[], Iterable[str]],
+        committed: Callable[[], Iterable[tuple[str, bytes]]],
+    ) -> None:
         """After a run. The owner's run passes the mark on when it edits a file that has one."""
         journal, sender = self._journal, self._context.thread.sender
         if sender == self._owner and not journal.fact(_ANY):
@@ -37,9 +42,13 @@ class Unseen:
             paths = [os.path.join(folder.resolve(), name) for name in written()]
         except Problem:  # then whatever has changed since the run began
             paths = list(_newer(str(folder.resolve()), self._context.request.started or 0))
-        contents = {path: _name(_read(path)) for path in paths}
+        contents = [(path, _name(_read(path))) for path in paths]
+        with suppress(Problem):  # a later switch or `stash pop` may bring one of these out
+            texts = committed() if sender != self._owner else ()
+            for path, text in texts:
+                contents.append((os.path.join(folder.resolve(), path), _name(text[: _MOST_SHOWN + 1])))
         with journal.transaction():
-            for path, name in contents.items():
+            for path, name in reversed(contents):  # what a path holds now comes last
                 writer = sender if sender != self._owner else self._writer(journal.fact(f"unseen at: {path}"))
                 if writer and name:
                     mark: object = {"writer": writer, "time": self._context.request.started or 0, "shown": []}

@@ -19,6 +19,7 @@ def settings_for(job: Job, reach: Reach, sandbox: Sandbox, program: str) -> dict
     logins = [name for name in (TOKEN, *settings.agent_env) if re.match("ANTHROPIC_|CLAUDE_CODE_OAUTH", name)]
     # Listed, another desk's workspace is a mount, which cannot be swapped for a link to somewhere else.
     nested = filter(reach.writable, {str(desk.workspace) for desk in settings.desks} - {reach.workspace})
+    outer = [reach.outer_git] * bool(reach.outer_git and reach.top)  # claude opens a linked worktree's itself
     program = real(program)  # commands start through it
     hosts = [*settings.sandbox_hosts]  # a stored grant is asked about, so that its use is logged
     hosts += [f"{name}:{port}" for port in settings.sandbox_ports for name in ("localhost", "127.0.0.1")]
@@ -36,7 +37,7 @@ def settings_for(job: Job, reach: Reach, sandbox: Sandbox, program: str) -> dict
             "filesystem": {
                 "denyRead": reach.hidden,
                 "allowRead": reach.shown + [program] * (not reach.visible(program)),
-                "allowWrite": [reach.outbox, reach.cache, *nested],
+                "allowWrite": [reach.outbox, reach.cache, *nested, *outer],
                 "denyWrite": sandbox.read_only(),
             },
         },

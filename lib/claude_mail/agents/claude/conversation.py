@@ -39,7 +39,7 @@ class Conversation:
         self._child, self._job, self._supervisor, self._policy = child, job, supervisor, policy
         self._remarks: list[str] = []
         self._calls: set[str] = set()  # edits and commands that have not ended
-        self._questions = overlap.Questions()
+        self._questions = overlap.Questions(child.pid)
         self._next_look = 0.0
         self._progress = 0.0  # the clock when the API last answered, or a tool finished
 
@@ -113,6 +113,7 @@ class Conversation:
         elif kind == "control_request":
             self._questions.waiting.append(event)
         elif kind == "assistant":
+            self._questions.announces |= any(blocks(table(event, "message"), "tool_use"))
             self._hear(event)
         elif kind == "user":
             ended = {

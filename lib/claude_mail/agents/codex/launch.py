@@ -15,6 +15,7 @@ from typing import Any
 from claude_mail import process
 from claude_mail.agents import remarks, takeover
 from claude_mail.agents.codex import profile
+from claude_mail.agents.codex.calls import Calls
 from claude_mail.agents.instructions import Instructions
 from claude_mail.config import atomic
 from claude_mail.errors import Problem
@@ -84,14 +85,15 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
         folder.mkdir(0o700, parents=True, exist_ok=True)  # the rules list only what exists
     reach = Reach(job)
     _refuse_what_cannot_be_kept(job, reach)
-    # codex tells of a call only once it has begun, too late for a checkpoint: the whole turn is one change.
-    no_changes = supervisor.before_change()
+    no_changes = supervisor.before_change()  # now: what it may write is settled when it starts
     sandbox = Sandbox(job, reach, supervisor, mode="codex")
     sandbox.set_up_git()
     instructions = Instructions(job, supervisor, reach)
     rules = profile.filesystem(reach, sandbox, program, read_only=bool(no_changes))
     argv = [program, "exec", "--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"]
-    argv += ["--strict-config", *profile.options(job, instructions, sandbox, rules, codex_home)]
+    calls = None if no_changes else Calls(job.scratch, supervisor, sandbox)
+    hooks = calls.config() if calls else {}
+    argv += ["--strict-config", *profile.options(job, instructions, sandbox, rules, codex_home, hooks)]
     argv += ["resume", job.session, "-"] if job.resume else ["-"]
     # codex runs git outside its sandbox, and git would run any program that the repository names.
     env |= {
@@ -102,7 +104,7 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
     turn = _Turn(job, supervisor)
     with (
         _guarded(sandbox, not no_changes),
-        _placeholders_removed(reach, rules),
+        _placeholders_removed(reach, rules, supervisor),
         process.Child(
             argv,
             cwd=job.workspace.path,
@@ -118,6 +120,8 @@ def _run(job: Job, supervisor: Supervisor) -> Outcome:
                 turn.texts.append(remarks.TOO_LARGE)
             with suppress(ValueError, LookupError, TypeError):  # newer versions may say new things
                 turn.hear(json.loads(line))
+            if calls:
+                calls.attend(child)
     supervisor.after_change()
     ending, text = turn.ending(child)
     return Outcome(
@@ -193,7 +197,7 @@ def _guarded(sandbox: Sandbox, writes: bool) -> Iterator[None]:
 
 
 @contextmanager
-def _placeholders_removed(reach: Reach, rules: dict[str, str]) -> Iterator[None]:
+def _placeholders_removed(reach: Reach, rules: dict[str, str], supervisor: Supervisor) -> Iterator[None]:
     """To guard a path that does not exist, codex's sandbox makes an empty one, and may leave it."""
     own = (
         f"{folder}/{name}"
@@ -209,6 +213,8 @@ def _placeholders_removed(reach: Reach, rules: dict[str, str]) -> Iterator[None]
     try:
         yield
     finally:
+        if any(os.path.isdir(path) and inside(path, reach.workspace) for path in missing):
+            supervisor.before_change()  # or they would be listed as added
         for path in missing:
             with suppress(OSError):
                 if os.path.isdir(path):

@@ -17,14 +17,14 @@ from claude_mail.agents import rails
 from claude_mail.agents.instructions import Instructions
 from claude_mail.config import tomlfile
 from claude_mail.job import Job
-from claude_mail.policy import git_files, grants
+from claude_mail.policy import git_files, grants, secrets
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.sandbox import LOGINS, Sandbox
 
 # fmt: off
 # Each of these acts outside the sandbox, or carries one thread's text into another.
 _FEATURES_OFF = (
-    "apps", "browser_use", "computer_use", "hooks", "image_generation", "memories", "plugins",
+    "apps", "browser_use", "computer_use", "image_generation", "memories", "plugins",
     "shell_snapshot", "skill_mcp_dependency_install",
     "unbounded_connection_retries",  # the pass waits out an outage, with no process left up
 )
@@ -58,7 +58,7 @@ def filesystem(reach: Reach, sandbox: Sandbox, program: str, read_only: bool) ->
     }
     if not read_only:
         # codex keeps .git read-only unless told, and then nothing could be committed.
-        gits = (git for git in reach.gits if git == reach.main_git or reach.writable(git))
+        gits = (git for git in reach.gits if git == reach.outer_git or reach.writable(git))
         rules |= dict.fromkeys([*filter(reach.writable, [reach.workspace]), *gits], "write")
         if reach.main_git:
             rules |= {
@@ -103,20 +103,30 @@ def _found(reach: Reach, name: str, levels: int) -> list[str]:
 
 
 def options(
-    job: Job, instructions: Instructions, sandbox: Sandbox, rules: dict[str, str], codex_home: Path
+    job: Job,
+    instructions: Instructions,
+    sandbox: Sandbox,
+    rules: dict[str, str],
+    codex_home: Path,
+    hooks: dict[str, Any],
 ) -> list[str]:
     reach, config = instructions.reach, _of_the_user(codex_home / "config.toml")
     logins = [provider.get("env_key", "") for provider in config.get("model_providers", {}).values()]
     config |= {"model": job.desk.model} if job.desk.model else {}
     hosts = dict.fromkeys(grants.hosts(job), "allow")
     network = {"enabled": True, "domains": hosts} if hosts else {"enabled": False}
+    given = {n: v for n, v in job.settings.agent_env.items() if not (n.startswith(LOGINS) or n in logins)}
+    # Its provider makes a search without asking, so one that holds a secret could not be refused.
+    searches = job.by_owner and not secrets.known(job.settings, given, job.workspace)
     config |= {
         "default_permissions": "claude-mail",
         "permissions": {"claude-mail": {"filesystem": rules, "network": network}},
         "approval_policy": "never",  # a request to leave the sandbox is refused
         "allow_login_shell": False,
-        "web_search": "cached" if job.by_owner else "disabled",
-        "features": dict.fromkeys(_FEATURES_OFF, False) | {"network_proxy": bool(hosts)},
+        "web_search": "cached" if searches else "disabled",
+        "features": dict.fromkeys(_FEATURES_OFF, False)
+        | {"network_proxy": bool(hosts), "hooks": bool(hooks)},
+        "hooks": hooks,
         "skills": {"config": [{"path": path, "enabled": False} for path in _home_skills(reach, codex_home)]},
         "analytics": {"enabled": False},
         "shell_environment_policy": {

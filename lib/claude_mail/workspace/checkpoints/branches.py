@@ -188,16 +188,13 @@ class Branches:
 
     def _commits(self, folder: str, tip: str, without: set[str]) -> set[str]:
         """Those that `tip` leads to, and none of the others does."""
-        own = os.path.normpath(self._workspace / shared_by(folder))
         if ID.fullmatch(tip):
             asked = "".join((f"{tip}\n", *(f"^{other}\n" for other in without if ID.fullmatch(other))))
             with suppress(GitFailed):
                 rows = self._git.run(
                     *("rev-list", "--ignore-missing", "--stdin"),
                     feed=asked.encode(),
-                    GIT_DIR=self._folders[folder].reader,
-                    GIT_OBJECT_DIRECTORY=f"{own}/objects",
-                    GIT_SHALLOW_FILE=f"{own}/shallow" if os.path.isfile(f"{own}/shallow") else "",
+                    **self._folders[folder].variables(self._workspace),
                 )
                 return {row[:8] for row in rows.decode().split()}
         return set()

@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from claude_mail.workspace.checkpoints.copies import LITERAL, Copies
 from claude_mail.workspace.checkpoints.git import Git, GitFailed
@@ -119,6 +120,12 @@ class GitFolder:
         """A GIT_DIR in which git can read its objects and its index."""
         common = GitFolder(self._git, self._copies, self._snapshot, shared_by(self.folder))
         return self._git.folder_for(common._content("config"))
+
+    def variables(self, workspace: Path) -> dict[str, Any]:
+        """With which our git reads the objects that the repository has now."""
+        own = os.path.normpath(workspace / shared_by(self.folder))
+        shallow = f"{own}/shallow" * os.path.isfile(f"{own}/shallow")
+        return {"GIT_DIR": self.reader, "GIT_OBJECT_DIRECTORY": f"{own}/objects", "GIT_SHALLOW_FILE": shallow}
 
     @property
     def branch(self) -> str:

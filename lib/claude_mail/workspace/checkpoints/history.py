@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from claude_mail.journal.changes import Span
 from claude_mail.text import visible
 from claude_mail.workspace.checkpoints.compare import compare
 from claude_mail.workspace.checkpoints.copies import NOT_KEPT, Copies, blob_of
@@ -26,9 +27,9 @@ def shown(path: str) -> str:
 
 class History:
     def __init__(
-        self, git: Git, copies: Copies, workspace: Path, spans: Sequence[tuple[Snapshot, Snapshot, float]]
+        self, git: Git, copies: Copies, workspace: Path, spans: Sequence[tuple[Snapshot, Snapshot, Span]]
     ) -> None:
-        """A span's number, if not 0, is when it ended: its second checkpoint was taken only later."""
+        """Each with its checkpoints. Where one has `ended`, its second was taken only later."""
         self._git, self.copies, self._workspace = git, copies, workspace
         self.started = spans[0][0].time if spans else 0.0
         # A path has more than one step only if someone else changed it between two spans.
@@ -37,6 +38,7 @@ class History:
         self.gits = {folder for span in spans for side in span[:2] for folder in side.gits}
         self.ends: dict[Change, int] = {}  # the span with which each step ended
         self.afters = [after for _, after, _ in spans]
+        self._others = {path for _, _, span in spans for path in span.others}
         self._befores = [before for before, _, _ in spans]
         self.uncovered: dict[str, str] = {}  # what happened beyond undo's reach, such as "deleted"
         self.moved: dict[str, str] = {}  # the new name of each of those that was "renamed"
@@ -45,11 +47,14 @@ class History:
         self.copied: set[str] = set()  # files and folders, whose content is not shown either
         self.occupied: set[str] = set()  # folders that hold something that is left out
         self.lost_sight = False  # something that was left out may have been moved to where it is covered
+        self._placeholders: set[str] = set()  # codex's last from one span to another
         self._since: dict[int, dict[str, Change]] = {}
-        for number, (before, after, ended) in enumerate(spans):
+        for number, (before, after, span) in enumerate(spans):
             differences = compare(git, copies, before, after)
-            foreign = self._in_other_worktrees(before, after, differences)
-            own = [c for c in differences.values() if c.path not in foreign and not self._is_later(c, ended)]
+            foreign = self._in_other_worktrees(before, after, differences).union(span.others)
+            own = [
+                c for c in differences.values() if c.path not in foreign and not self._is_later(c, span.ended)
+            ]
             self._add_files(before, after, own, number)
             self._add_left_out(before, after, differences)
             self._add_repositories(git, workspace, before, after)
@@ -98,15 +103,27 @@ class History:
 
     def apart(self) -> list[str]:
         """The files that changed between the spans, and so not by the request."""
-        return sorted(
-            {
-                path
-                for old, new in zip(self.afters, self._befores[1:], strict=False)
-                for path, change in compare(self._git, self.copies, old, new).items()
-                if old.covers(path) and new.covers(path) and _PLACEHOLDER not in change
-                if not path.endswith("/") and not holder(path, self.gits)
-            }
-        )
+        between = {
+            path
+            for old, new in zip(self.afters, self._befores[1:], strict=False)
+            for path, change in compare(self._git, self.copies, old, new).items()
+            if old.covers(path) and new.covers(path) and _PLACEHOLDER not in change
+        }
+        return sorted(p for p in between | self._others if not p.endswith("/") and not holder(p, self.gits))
+
+    def touched_after(self, moment: float) -> list[str]:
+        """The files, and the new folders that hold only those. A hook that we set aside is the run's."""
+        last = [steps[-1] for steps in (self.steps | self.git_steps).values()]
+        later = {c.path for c in last if self._is_later(c, moment) and not c.path.endswith(".held")}
+        own = {f for c in last if c.path not in later and not c.path.endswith("/") for f in parents(c.path)}
+        return sorted(later | {*filter(self._is_new, {f for path in later for f in parents(path)} - own)})
+
+    def _is_new(self, folder: str) -> bool:
+        steps = self.steps.get(folder) or self.git_steps.get(folder)
+        return bool(steps and not steps[0].old)
+
+    def first(self, folder: str) -> GitFolder:
+        return GitFolder(self._git, self.copies, self._befores[0], folder)
 
     def _in_other_worktrees(self, before: Snapshot, after: Snapshot, found: dict[str, Change]) -> set[str]:
         """What work in the repository's other worktrees changed. No run can write their index."""
@@ -134,6 +151,9 @@ class History:
         for change in changes:
             path = change.path
             if not change.old and (change.new == _PLACEHOLDER or f"/{path}".endswith(_PLACEHOLDER_FOLDERS)):
+                self._placeholders.add(path)
+                continue
+            if path in self._placeholders and change.old == _PLACEHOLDER and not change.new:
                 continue
             if change.old and change.old.blob.startswith(NOT_KEPT):
                 if not (change.new and _is_same(before, after, self.copies, path)):

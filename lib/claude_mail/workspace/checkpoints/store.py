@@ -18,6 +18,7 @@ from claude_mail.config import places
 from claude_mail.config.settings import Settings
 from claude_mail.journal.changes import Span
 from claude_mail.workspace.checkpoints import coverage, location, snapshot
+from claude_mail.workspace.checkpoints.committed import new_texts
 from claude_mail.workspace.checkpoints.compare import compare
 from claude_mail.workspace.checkpoints.copies import Copies, Damaged, Listed
 from claude_mail.workspace.checkpoints.git import Git, GitFailed, NoCheckpoint
@@ -87,6 +88,16 @@ class Store:
             last = (steps[-1] for steps in self._history(git, spans).steps.values())
             return [change.path for change in last if change.new and change.new.blob]
 
+    def committed(self, spans: Spans) -> list[tuple[str, bytes]]:
+        """The texts that the spans put into commits or stashes, whether or not a file holds them now."""
+        with self._open() as git:
+            return list(new_texts(git, self._workspace, self._history(git, spans)))
+
+    def touched_after(self, span: Span, moment: float) -> list[str]:
+        """Of what differs in that span, which has just been closed. A deletion leaves no time to go by."""
+        with self._open() as git:
+            return self._history(git, [span]).touched_after(moment)
+
     def kept(self, spans: Spans) -> list[Span]:
         """Those whose checkpoints have not been pruned."""
         return [span for span in spans if (self.folder / f"{span.before}.json").exists()]
@@ -154,7 +165,7 @@ class Store:
                 after = _load(self.folder, span.after)
             else:
                 after = now = now or self._take(git, closing=True)[1]
-            loaded.append((_load(self.folder, span.before), after, span.ended))
+            loaded.append((_load(self.folder, span.before), after, span))
         return History(git, self._copies, self._workspace, loaded)
 
     def _take(self, git: Git, like: str = "", closing: bool = False) -> tuple[str, Snapshot]:
