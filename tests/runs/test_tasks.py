@@ -136,7 +136,7 @@ def test_over_a_year_of_sleeps_and_kills_each_time_is_run_or_counted_once(machin
             except Killed:
                 kills += 1
     machine.tick()
-    runs = [request.origin for request in requests.in_state(machine.journal, *State)]
+    runs = [request.origin for request in requests.in_state(machine.journal, *State) if request.started]
     events = [detail for (detail,) in machine.journal.rows("SELECT detail FROM events WHERE kind = 'missed'")]
     for name in calendar_times.YEAR:
         due, ran = calendar_times.times(name), [task.due for task in runs if task.id == name]
