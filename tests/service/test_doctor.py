@@ -56,7 +56,10 @@ def test_a_tick_from_before_the_job_says_nothing_of_it(machine, world):
     world.run("poll")
     os.utime(world.state_dir / "pass.lock", (0, time.time() - 3600))
     machine.run("install", "--scheduler", "cron")
-    assert "has not ticked yet" in said(examine(machine), "note")["scheduler"]
+    assert "--linger" not in str(examine(machine))
+    machine.crontab.write_text(machine.crontab.read_text().replace(" --linger", ""))  # as the release before
+    old, ticks = (f["detail"] for f in examine(machine) if (f["check"], f["state"]) == ("scheduler", "note"))
+    assert "no --linger" in old and "has not ticked yet" in ticks
 
 
 @pytest.mark.parametrize(("name", "runs"), [("cron", True), ("crond", True), ("crontab", False)])

@@ -41,6 +41,10 @@ def installed(name: str) -> bool:
     return bool(_ours(name))
 
 
+def text(name: str) -> str:
+    return "\n".join(_ours(name))
+
+
 def active(name: str) -> bool:
     return any(not line.lstrip().startswith("#") for line in _ours(name))
 
@@ -52,7 +56,7 @@ def daemon_runs() -> bool:
 
 
 def watches(name: str) -> bool:
-    return any(" claude_mail watch " in line for line in _ours(name))
+    return " claude_mail watch " in text(name)
 
 
 def errors(name: str, state_dir: Path) -> str:

@@ -1,6 +1,7 @@
 """Why would a mail go unanswered? Each check stands alone, sends nothing and changes no mail."""
 
 import os
+import re
 import shlex
 import sys
 import time
@@ -214,6 +215,9 @@ def _scheduler(settings: Settings) -> Iterator[Finding]:
     look = f"see {scheduler.errors(name, settings.state_dir)}, then run `claude-mail install` again"
     if scheduler is cron and not cron.daemon_runs():
         look = cron.START_DAEMON
+    if settings.linger and not re.search(r"--linger|[ >]watch[ <\n]", scheduler.text(name)):
+        detail = "the job has no --linger, so each follow-up and go waits for a tick"
+        yield Finding("scheduler", NOTE, detail, "run `claude-mail install` again")
     if not scheduler.active(name):
         yield Finding("scheduler", FAIL, f"{scheduler.NAME} has the job {name}, but it is switched off", look)
     elif (leaves := lingering.until(settings) or 0) > now:  # launchd and systemd start no tick meanwhile

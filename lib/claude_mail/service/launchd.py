@@ -76,6 +76,10 @@ def installed(name: str) -> bool:
     return _file(name).exists()
 
 
+def text(name: str) -> str:
+    return _file(name).read_text("utf-8", "replace")
+
+
 def active(name: str) -> bool:
     return call("launchctl", "print", _target(name), check=False).returncode == 0
 

@@ -45,6 +45,9 @@ class Scheduler(Protocol):
 
     def installed(self, name: str) -> bool: ...
 
+    def text(self, name: str) -> str:
+        """Of the installed job, with its command in it."""
+
     def active(self, name: str) -> bool: ...
 
     def errors(self, name: str, state_dir: Path) -> str:

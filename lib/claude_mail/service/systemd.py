@@ -48,6 +48,10 @@ def installed(name: str) -> bool:
     return _file(name, "service").exists()
 
 
+def text(name: str) -> str:
+    return _file(name, "service").read_text("utf-8", "replace")
+
+
 def active(name: str) -> bool:
     return call(*_SYSTEMCTL, "is-active", "--quiet", _leading_unit(name), check=False).returncode == 0
 
