@@ -106,14 +106,14 @@ def test_a_search_key_is_one_quoted_string_or_a_literal(text):
 
 
 def test_read_in_each_form_leaves_mail_unread(box):
-    uid = put_files(box, {"a.bin": b"1"}, text="é" * 40_000, html="<p>Rich</p>")
+    uid = put_files(box, {"a.bin": b"1"}, text="é" * 40_000, html=f"<p>{'é' * 40_000}</p>")
     mail = ran(box, "read", uid)
     assert (mail["body"], mail["truncated"]) == ("é" * 25_000, True)
     assert (mail["trust"], mail["trust_method"], mail["signer"]) == ("verified", "dkim", "work.example")
     assert "multipart/alternative" in mail["mime_tree"]
     assert ran(box, "read", uid, "--max-bytes", 3)["body"] == "é"
     assert ran(box, "read", uid, "--full")["body"] == "é" * 40_000
-    assert "<p>Rich</p>" in ran(box, "read", uid, "--html")["body"]
+    assert "<p>ééé" in ran(box, "read", uid, "--html")["body"]
     assert "Dkim-Signature:" in box.run("read", uid, "--headers-only").stdout
     with (box.home / "mail.eml").open("wb") as file:
         box.run("read", uid, "--raw", stdout=file)

@@ -34,7 +34,8 @@ def test_schemas_are_small_and_only_harmless_tools_are_called_read_only(world):
     assert len(json.dumps([(name, t.description, t.input_schema) for name, t in tools.items()])) < 8000
     for command in (PLUGIN / "commands").iterdir():
         allowed = command.read_text().partition("allowed-tools: ")[2].partition("\n")[0].split(", ")
-        assert {name.rpartition("__")[2] for name in allowed} <= set(tools) - {"send", "reply", "send_draft"}
+        harmless = {*tools, "Bash(claude-mail handoff:*)"} - {"send", "reply", "send_draft"}
+        assert {name.rpartition("__")[2] for name in allowed} <= harmless
 
 
 def test_one_connection_is_kept_sees_new_mail_and_comes_back(world):

@@ -4,9 +4,12 @@ import gzip
 import json
 import os
 import shutil
+import time
 
 import pytest
 
+from claude_mail.journal import bookmark
+from claude_mail.journal.db import Journal
 from support import stand_in
 from support.faces import (
     BEN,
@@ -145,6 +148,11 @@ def test_it_marks_and_tags_but_leaves_requests_alone(box, agent):
 
     ran(box, "mark", request, "--read")
     refused(agent, "request for the poller", "mark", uids=[request], unread=True)
+    with Journal(box.settings()) as journal:
+        bookmark.store(journal, bookmark.Bookmark(0, 0, time.time() - 60, []))
+        refused(agent, "request for the poller", "archive", uids=[request])  # read, but new
+        bookmark.store(journal, bookmark.Bookmark(0, 0, time.time() + 60, []))
+        assert agent("archive", uids=[request])["changed"] == 1
     parked = box.deliver(box.mail("Not now"), "Archive")
     refused(agent, "request for the poller", "move", uids=[parked], folder="Archive", to="inbox")
 

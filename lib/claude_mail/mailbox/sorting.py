@@ -1,13 +1,15 @@
 """Marking, tagging and moving. Each takes many UIDs, counts what changed, and is safe to repeat."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
 from claude_mail.errors import Problem, UsageError
+from claude_mail.journal import bookmark, skipped
 from claude_mail.journal.memory import JournalMemory
 from claude_mail.mail import folder as server
 from claude_mail.mail.headers import Head
-from claude_mail.mail.imap import SEEN
+from claude_mail.mail.imap import ANSWERED, SEEN
 from claude_mail.mailbox.connection import USES, Data, Mailbox, operation
 from claude_mail.mailbox.fetching import check_uids
 from claude_mail.mailbox.search import is_within
@@ -109,7 +111,7 @@ def _is_trash(box: Mailbox, name: str) -> bool:
 def _move(box: Mailbox, uids: Sequence[int], folder: str, target: str) -> Data:
     present = _open(box, uids, folder)
     if _is_polled(box, folder) or _is_polled(box, target):  # neither out of the queue nor into it
-        _require_no_request(box, [uid for uid, flags in present.items() if SEEN not in flags])
+        _require_no_request(box, _new(box, present) if box.agent else [])
     moved = [] if target == folder else list(present)
     server.move(box.imap, moved, target)
     return _report(uids, present, moved, folder) | {"to": target}
@@ -124,6 +126,17 @@ def _open(box: Mailbox, uids: Sequence[int], folder: str) -> dict[int, tuple[str
 def _is_polled(box: Mailbox, folder: str) -> bool:
     """At Gmail, All Mail and every label show the very same mails, with the same flags."""
     return folder.lower() == box.settings.folder.lower() or box.settings.provider.name == "gmail"
+
+
+def _new(box: Mailbox, present: dict[int, tuple[str, ...]]) -> list[int]:
+    """Those that a pass may yet take: unseen, or read but deferred, or newer than the last pass."""
+    mark = bookmark.load(box.journal)
+    new = {uid for uid, flags in present.items() if SEEN not in flags}
+    if mark:
+        new |= present.keys() & skipped.deferred(box.journal, box.imap.uidvalidity, math.inf)
+        read = [uid for uid, flags in present.items() if SEEN in flags and ANSWERED not in flags]
+        new |= {mail.uid for mail in box.imap.headers(read) if mail.arrived >= mark.since}
+    return sorted(new)
 
 
 def _require_no_request(box: Mailbox, uids: Sequence[int]) -> None:

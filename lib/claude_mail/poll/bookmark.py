@@ -6,28 +6,15 @@ or one for other UIDs, only unseen mail is new.
 """
 
 import time
-from typing import NamedTuple
 from zlib import crc32
 
+from claude_mail.journal.bookmark import Bookmark, store
 from claude_mail.journal.db import Journal
 from claude_mail.mail.imap import SEEN, Imap, Stored
 from claude_mail.poll import marks
 
 SLACK = 900  # seconds by which a time of arrival may be early: clocks differ, and delivery takes a while
-_FACT = "bookmark"
 _LAST = 20
-
-
-class Bookmark(NamedTuple):
-    uidvalidity: int
-    uid: int
-    since: float  # what arrived before this is old,
-    known: list[int]  # and so are the mails with these headers, which were there when it was placed
-
-
-def load(journal: Journal) -> Bookmark | None:
-    kept = journal.fact(_FACT)
-    return Bookmark(kept["uidvalidity"], kept["uid"], kept["since"], kept["known"]) if kept else None
 
 
 def search(imap: Imap, folder: str, mark: Bookmark | None, readonly: bool = False) -> list[int]:
@@ -57,7 +44,7 @@ def place(journal: Journal, uidvalidity: int, uid: int, last: list[Stored]) -> B
     """At the folder's end. `last` are the headers of the mails there."""
     since = int(time.time())  # times of arrival are in whole seconds
     known = [crc32(mail.raw) for mail in last if mail.arrived >= since and SEEN in mail.flags]
-    return _store(journal, Bookmark(uidvalidity, uid, since, known))
+    return store(journal, Bookmark(uidvalidity, uid, since, known))
 
 
 def advance(journal: Journal, mark: Bookmark, uid: int, searched: float) -> Bookmark:
@@ -65,10 +52,4 @@ def advance(journal: Journal, mark: Bookmark, uid: int, searched: float) -> Book
     since = max(mark.since, searched - SLACK)
     if uid <= mark.uid and since - mark.since < SLACK:
         return mark
-    return _store(journal, mark._replace(uid=max(uid, mark.uid), since=since))
-
-
-def _store(journal: Journal, mark: Bookmark) -> Bookmark:
-    kept = {"uidvalidity": mark.uidvalidity, "uid": mark.uid, "since": mark.since, "known": mark.known}
-    journal.remember(_FACT, kept)
-    return mark
+    return store(journal, mark._replace(uid=max(uid, mark.uid), since=since))

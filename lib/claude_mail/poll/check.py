@@ -10,6 +10,7 @@ from claude_mail.errors import Problem
 from claude_mail.gate.locks import Gate
 from claude_mail.gate.verdict import Verdict
 from claude_mail.journal import skipped
+from claude_mail.journal.bookmark import load as load_bookmark
 from claude_mail.journal.db import Journal
 from claude_mail.journal.memory import JournalMemory
 from claude_mail.mail.content import MAX_MAIL_BYTES
@@ -34,7 +35,7 @@ def check(settings: Settings) -> list[Checked]:
     settings.require_locks()
     passed: set[str] = set()
     with Imap(settings.imap) as imap, Journal(settings, create=False) as journal:
-        gate, mark, mails = _gate(journal, passed), bookmark.load(journal), []
+        gate, mark, mails = _gate(journal, passed), load_bookmark(journal), []
         found = bookmark.search(imap, settings.folder, mark, readonly=True)
         uids = sorted({*found, *skipped.deferred(journal, imap.uidvalidity, math.inf)})
         new = (header for header in imap.headers(uids[::-1]) if not bookmark.is_old(imap, mark, header))

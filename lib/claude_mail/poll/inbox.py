@@ -8,6 +8,7 @@ from contextlib import suppress
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError, Unreachable
 from claude_mail.journal import queue, skipped
+from claude_mail.journal.bookmark import load as load_bookmark
 from claude_mail.journal.db import Journal
 from claude_mail.mail.dial import Connection
 from claude_mail.mail.imap import BATCH, DELETED, FetchRefused, Imap, Stored
@@ -31,7 +32,7 @@ class Inbox:
         self.connection = connection
         self.uidvalidity = 0  # of the UIDs that `new_mail` gave
         self._journal = journal
-        self._bookmark = bookmark.load(journal)
+        self._bookmark = load_bookmark(journal)
         self._searched, self._last_uid = 0.0, 0
         self._headers: Fetched = {}  # fetched ahead
         self._drops = 0
