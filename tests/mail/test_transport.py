@@ -1,10 +1,13 @@
 """IMAP and SMTP against real servers, and against the faults that they show in the field."""
 
+import base64
 import os
 import re
+import socket
 import ssl
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -367,12 +370,28 @@ def test_the_last_250_may_take_longer_than_any_other_answer(world, monkeypatch):
 
 
 def test_only_some_refusals_are_for_the_content(world):
-    cases = {"552 5.7.0 blocked": True, "554 5.7.1 spam": True, "550 5.4.5 Daily limit exceeded": False}
+    cases = dict.fromkeys(("552 5.7.0 blocked", "554 5.7.1 spam", "452 4.3.4 Message too big"), True)
+    cases |= dict.fromkeys(("550 5.4.5 Over quota", "554 5.7.1 Sending rate limit exceeded"), False)
     for reply, for_content in cases.items():
         world.smtp.refuse_content = lambda _, reply=reply: reply
         with pytest.raises(MailRefused) as refusal:
             send(world)
         assert isinstance(refusal.value, ContentRefused) == for_content
+
+
+def test_a_server_that_hangs_up_on_a_large_mail_is_heard():
+    def serve():
+        with listener.accept()[0] as line, line.makefile("rb") as heard:
+            for reply in (b"220 hi", b"250 ok", b"250 ok", b"250 ok", b"354 go on"):
+                line.sendall(reply + b"\r\n")
+                heard.readline()
+            line.sendall(b"552 that is enough\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        server = SimpleNamespace(host="127.0.0.1", port=listener.getsockname()[1], tls="none", credential=str)
+        with pytest.raises(ContentRefused, match="enough"):
+            Smtp([server]).send("a@x", ["b@y"], b"line\r\n" * 3_000_000)
 
 
 def test_an_added_ca_is_trusted_beside_the_public_ones(tmp_path, monkeypatch):
@@ -394,11 +413,12 @@ REPORT = 'From: a@x\nContent-Type: multipart/report; report-type=%s; boundary="b
 STATUS = "\nReceived: quoted, as Microsoft does\n--b\nContent-Type: message/delivery-status\n\n%s\n--b"
 BOUNCES = {
     REPORT % "delivery-status" + STATUS % "Action: failed": "it could not be delivered",
-    REPORT % "delivery-status" + "Action: failed\nDiagnostic-Code: smtp; 552 too\n large": "552 too large",
-    REPORT % "delivery-status" + "Action: delayed\nDiagnostic-Code: smtp; 451 later": None,
+    REPORT % "delivery-status" + "\nAction: failed\nDiagnostic-Code: smtp; 552 too\n large": "552 too large",
+    REPORT % "delivery-status" + "\nAction: delayed\nDiagnostic-Code: smtp; 451 later": None,
     REPORT % "disposition-notification" + "Original-Message-ID: <ours@bot>": None,
     "From: a@x\nX-Failed-Recipients: b@y\n\n  end of data: 550 no zip": "550 no zip",
     "From: MAILER-DAEMON@x\nSubject: Failure Notice\n\n<b@y>:\n554: refused": "554: refused",
+    "From: Mail Delivery System <a@x>\nSubject: Message not delivered\n\n550 no": "550 no",
     "From: Mailer-Daemon@x\nSubject: Warning: undelivered for 4 hours\n\nStill trying": None,
     "From: b@y\nReturn-Path: <>\nSubject: Away: Re: failed build\nIn-Reply-To: <ours@bot>\n\nAway": None,
 }
@@ -408,3 +428,12 @@ BOUNCES = {
 def test_only_a_failure_is_a_bounce(report):
     why = BOUNCES[report]
     assert bounces.read((report + OURS).replace("\n", "\r\n").encode()) == (why and (("<ours@bot>",), why))
+
+
+def test_a_bounce_is_read_through_an_encoding_and_a_quote():
+    ours = b"Message-ID: <theirs@x>\nX-Google-Original-Message-ID: <ours@bot>\n"
+    encoded = "\nContent-Type: text/rfc822-headers\nContent-Transfer-Encoding: base64\n\n"
+    report = (REPORT % "delivery-status" + STATUS % "Action: failed" + encoded).encode()
+    quoted = b"From: postmaster@x\nSubject: Returned mail\n\n> Message-ID: <ours@bot>\n"
+    for raw in (report + base64.encodebytes(ours) + b"--b--\n", quoted):
+        assert "<ours@bot>" in bounces.read(raw).message_ids

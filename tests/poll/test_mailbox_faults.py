@@ -169,6 +169,36 @@ def test_a_restored_backup_reruns_nothing(world, tmp_path):
     )
 
 
+@pytest.mark.parametrize("server", ["world", "dovecot_world"])
+def test_sent_speaks_for_a_restored_backup_where_the_marks_are_missing(request, server):
+    """As when the release before answered, or the owner has tidied up."""
+    world = request.getfixturevalue(server)
+    limit = agent.usage_limit(time.time() + 7200)
+    for step, number in zip([limit] * 3 + [agent.say("Done")] * 2 + [limit], "123123", strict=True):
+        agent.script(world, step, when=f"Paused {number}")
+    unsent, *paused = (
+        world.deliver(world.mail(body)) for body in ("Unsent", *map("Paused {}".format, "123"))
+    )
+    world.smtp.refuse = "451 later"
+    poll(world, 1)
+    sql(world, "DELETE FROM outgoing WHERE kind = 'notice'")
+    sql(world, "UPDATE requests SET not_before = 0, told = ''")
+    sql(world, "VACUUM INTO ?", str(world.folder / "backup"))
+    world.smtp.refuse = None
+    poll(world)  # the third gets only a notice
+    sent, runs = len(world.sent), len(agent.runs(world))
+    with world.client() as person:
+        person.set_flags([unsent, *paused], ["\\Seen"])
+        person.delete_messages(paused[:1])
+        person.expunge()
+    shutil.rmtree(world.state_dir)
+    world.state_dir.mkdir()
+    shutil.copy(world.folder / "backup", world.state_dir / "journal.sqlite")
+    poll(world)
+    assert (sent, len(world.sent), len(agent.runs(world))) == (4, 5, runs + 1)
+    assert sql(world, "SELECT uid FROM events WHERE kind = 'answered'") == [(paused[2],)]
+
+
 def test_a_persons_own_reply_to_a_waiting_request_is_not_taken_for_our_answer(dovecot_world):
     world = dovecot_world
     world.configure(MAIL_FOLDER="Orders")

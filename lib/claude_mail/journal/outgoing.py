@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from claude_mail.journal import buttons, threads
 from claude_mail.journal.db import Journal, Row, marks
+from claude_mail.journal.queue import IN_HAND
 from claude_mail.records import Outgoing, Ready, Request, Sending
 from claude_mail.text import printable
 
@@ -84,6 +85,12 @@ def texts(journal: Journal, thread: int, recipient: str, first: str, limit: int)
 
 def due(journal: Journal, *states: Sending) -> list[Outgoing]:
     return _where(journal, f"state IN ({marks(states)}) AND not_before <= ?", *states, time.time())
+
+
+def first_sendings(journal: Journal) -> list[Outgoing]:
+    """Those that are due, without any that `retry` sends again, whose request is closed."""
+    in_hand = f"request IN (SELECT id FROM requests WHERE {IN_HAND})"
+    return _where(journal, f"state = 'unsent' AND not_before <= ? AND {in_hand}", time.time())
 
 
 def failing(journal: Journal) -> list[Outgoing]:

@@ -9,8 +9,8 @@ from claude_mail.mail.headers import Head
 from claude_mail.text import one_line
 
 BYTES = 200_000  # of a report's start, which hold its cause and the header of the mail that failed
-_DAEMON = r"(?i)\b(?:mailer-daemon|postmaster)\b"
-_FAILED = r"(?i)fail|undeliver|returned|not be delivered"
+_DAEMON = r"(?i)\b(?:mail(?:er)?[-_ ]?daemon|postmaster|mail delivery (?:sub)?system)\b"
+_FAILED = r"(?i)fail|undeliver|returned|not (?:be )?delivered|non-?delivery|rejected|bounce"
 _DELAYED = r"(?i)delay|warning"
 _VALUE = r"[ \t]*+(.*(?:\n[ \t].*)*+)"
 _MOST_IDS = 10
@@ -29,24 +29,33 @@ def resembles(head: Head) -> bool:
 def read(raw: bytes) -> Bounce | None:
     """None for a delay, a receipt or a vacation reply."""
     head = Head(raw)
-    body = raw[len(head.block) : BYTES].decode(errors="replace").replace("\r\n", "\n")
+    parts = _parts(raw)
+    body = "\n".join(text for _, text in parts)
     returned = re.search(r"(?im)^(?:Received|DKIM-Signature|Message-ID):", body)
-    report = _status_part(raw) or body[: returned.start() if returned else None]  # the rest is our own text
+    status = next((text for kind, text in parts if kind.endswith("delivery-status")), "")
+    report = status or body[: returned.start() if returned else None]  # the rest is our own text
     actions = [action.lower() for action in re.findall(r"(?im)^Action:[ \t]*+(\w+)", report)]
     if not ("failed" in actions if actions else _says_failed(head)):
         return None
-    ids = re.findall(r"(?im)^(?:Original-)?Message-ID:\s*+(<[!-;=?-~]{1,900}+>)", body)[:_MOST_IDS]
+    ids = re.findall(r"(?im)^[> \t]*+(?:[\w-]{1,40}-)?Message-ID:\s*+(<[!-;=?-~]{1,900}+>)", body)[:_MOST_IDS]
     cause = re.search(rf"(?im)^Diagnostic-Code:(?: ?[\w-]+;)?{_VALUE}", report)
     cause = cause or re.search(r"(?<![\w.])(5\d\d[ :-].*)", report)
     why = cause[1] if cause else "it could not be delivered"
     return Bounce((*ids, *head.ids("in-reply-to")[:1]), one_line(why, 2000))
 
 
-def _status_part(raw: bytes) -> str:
+def _parts(raw: bytes) -> list[tuple[str, str]]:
+    """The type and decoded text of each. Of a report that cannot be parsed, its body as it stands."""
+
+    def text(part: mime.Part) -> str:
+        with suppress(mime.Unreadable):
+            return part.text()
+        return ""
+
     with suppress(mime.Unreadable):
-        parts = mime.parse(raw[:BYTES]).children
-        return next((part.text() for part in parts if part.type.endswith("delivery-status")), "")
-    return ""
+        mail = mime.parse(raw[:BYTES])
+        return [(part.type, text(part)) for part in mail.children or [mail]]
+    return [("", raw[len(Head(raw).block) : BYTES].decode(errors="replace").replace("\r\n", "\n"))]
 
 
 def _is_report(head: Head) -> bool:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from claude_mail.config.providers import Provider
 from claude_mail.config.servers import Server
+from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import DELETED, Imap, Stored, batches
 
 T = TypeVar("T")
@@ -37,9 +38,18 @@ def search(imap: Imap, criteria: Criteria) -> list[int]:
 
 def holds(imap: Imap, use: str, *message_ids: str) -> bool:
     """Whether Sent or Drafts has any of these mails. That folder is opened in place of the one that was."""
-    criteria = any_of([key("HEADER Message-ID", message_id) for message_id in message_ids])
+    return bool(_search_in(imap, use, any_of([key("HEADER Message-ID", each) for each in message_ids])))
+
+
+def replies(imap: Imap, use: str, to: str) -> list[Head]:
+    """Those there to the mail with this Message-ID. As `holds`, it opens that folder."""
+    heads = (Head(mail.raw) for mail in imap.headers(_search_in(imap, use, key("HEADER In-Reply-To", to))))
+    return [head for head in heads if head.in_reply_to == to]
+
+
+def _search_in(imap: Imap, use: str, criteria: Criteria) -> list[int]:
     name = imap.special(use)
-    return bool(name and examine(imap, name, lambda: search(imap, criteria)))
+    return examine(imap, name, lambda: search(imap, criteria)) if name else []
 
 
 def file(imap: Imap, use: str, mails: Mapping[str, bytes]) -> None:

@@ -23,12 +23,6 @@ _USUAL_NAMES = {
     "Archive": ("Archive", "Archives"),
     "Junk": ("Junk", "Spam", "Junk Email", "Junk E-mail", "Bulk"),
 }
-# The codes of RFC 5530, and providers' own words, for a fault that ends by itself.
-_PASSING = (
-    r"(?i)UNAVAILABLE|INUSE|\[(?:LIMIT|SERVERBUG|OVERQUOTA|THROTTLED)\]|socket error|too many|temporar"
-    r"|try (?:again )?later|try again in|throttl|(?:bandwidth|rate) limit|not connected|system error"
-    r"|internal (?:server )?error|maximum number of connections"
-)
 T = TypeVar("T")
 
 
@@ -115,7 +109,9 @@ class Imap:
                 client.plain_login(server.user, credential)
         except exceptions.LoginError as error:
             said = _said(error).replace(credential, "[hidden]")[:200]
-            if re.search(_PASSING, said) and "[AUTHENTICATIONFAILED]" not in said:
+            hung_up = isinstance(error.__context__, exceptions.IMAPClientAbortError)
+            unexplained = hung_up and not re.search(r"(?i)password|credential|(?:login|auth\w*) fail", said)
+            if (unexplained or re.search(network.PASSING, said)) and "[AUTHENTICATIONFAILED]" not in said:
                 raise Unreachable(f"{server} cannot log us in now: {said}") from None
             offers = ""
             with suppress(OSError, exceptions.IMAPClientError):  # it may have hung up
@@ -135,7 +131,7 @@ class Imap:
                 raise
             except exceptions.IMAPClientError as error:
                 self.folder, said = "", _said(error)[:200]
-                if folder.upper() == "INBOX" or re.search(_PASSING, said.replace(folder, "")):
+                if folder.upper() == "INBOX" or re.search(network.PASSING, said.replace(folder, "")):
                     raise Unreachable(f"{self.server} cannot serve its mail now: {said}") from None
                 raise SettingsError(f"cannot open folder {folder!r}: {said}") from None
         self._opened(folder, readonly, state, fresh=True)

@@ -13,6 +13,13 @@ from claude_mail.text import one_line
 
 CONNECT_TIMEOUT = 15  # until logged in
 TIMEOUT = 60  # of silence after that
+# The codes of RFC 5530, and providers' own words, for a fault that ends by itself.
+PASSING = (
+    r"(?i)UNAVAILABLE|INUSE|\[(?:LIMIT|SERVERBUG|OVERQUOTA|THROTTLED)\]|socket error|too many|temporar"
+    r"|\blater\b|try again in|throttl|(?:bandwidth|rate|connection) limit|not connected|system error"
+    r"|(?:internal|server|backend) (?:error|problem)|maximum number of connections|\bbusy\b|overload"
+    r"|maintenance|shutting down|timed? ?out|not available"
+)
 _PUBLIC_CAS = 50  # a folder with fewer, such as Homebrew's, holds only those that its owner added
 
 

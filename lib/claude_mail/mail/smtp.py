@@ -16,8 +16,11 @@ from claude_mail.text import one_line
 USUAL_SIZE_LIMIT = 20_000_000  # the lowest among the presets
 FINAL_TIMEOUT = 600  # for a mail's bytes and the answer to them (RFC 5321 4.5.3.2.6)
 _HELO = "[127.0.0.1]"  # smtplib's own blocks in getfqdn(), and a strict server refuses `localhost`
-_TOO_LARGE = r"^552|\b5\.(?:3\.4|2\.3)\b"
-_NOT_THE_CONTENT = r"\b5\.(?:[14]\.\d+|7\.60|2\.252)\b"  # an address, a daily limit, the right to send
+_TOO_LARGE = r"(?i)^552|\b[45]\.(?:3\.4|2\.3)\b|(?:message|mail) (?:is )?too (?:large|big)|size exceeds"
+# An address, the right to send, a limit on how much is sent.
+_NOT_THE_CONTENT = (
+    r"(?i)\b5\.(?:[14]\.\d+|7\.60|2\.252)\b|(?:rate|sending|daily|hourly) limit|too many (?:messages|e?mails)"
+)
 
 
 class MailRefused(Problem):
@@ -26,6 +29,10 @@ class MailRefused(Problem):
 
 class ContentRefused(MailRefused):
     """For its size or what is in it, so a smaller one may pass."""
+
+
+class Stalled(Unreachable):
+    """The server took the envelope, and then put the mail off or hung up on it."""
 
 
 class Smtp:
@@ -91,13 +98,14 @@ class Smtp:
                 if then and client.has_extn("pipelining"):  # RFC 2920 3.1
                     self._offered = _envelope(sender, then)
                 data = re.sub(rb"(?m)^\.", b"..", raw.removesuffix(b"\r\n"))
-                client.send(b"\r\n".join([data, b".", *map(str.encode, self._offered), b""]))
+                with suppress(OSError):  # one that hangs up on a large mail may have said why
+                    client.sock.sendall(b"\r\n".join([data, b".", *map(str.encode, self._offered), b""]))
                 self._expect(server, client.getreply(), of_content=True)
                 client.sock.settimeout(network.TIMEOUT)
             except OSError as error:
                 self.close()
                 cause = one_line(str(error), 200)
-                raise Unreachable(f"{server} hung up ({cause}): the mail may have been sent") from None
+                raise Stalled(f"{server} hung up ({cause}): the mail may have been sent") from None
             return server
 
     def withdraw(self) -> None:
@@ -129,9 +137,15 @@ class Smtp:
         if reply[0] // 100 != hundreds:
             self.close()
             said = _said(reply)
-            content = re.search(_TOO_LARGE, said) or (of_content and not re.search(_NOT_THE_CONTENT, said))
-            kind = Unreachable if reply[0] < 500 else ContentRefused if content else MailRefused
-            raise kind(f"{server} refused the mail: {said}")
+            raise _kind_of(said, reply[0] >= 500, of_content)(f"{server} refused the mail: {said}")
+
+
+def _kind_of(said: str, for_good: bool, of_content: bool) -> type[Problem]:
+    if re.search(_TOO_LARGE, said):
+        return ContentRefused
+    if of_content and not re.search(_NOT_THE_CONTENT, said):
+        return ContentRefused if for_good else Stalled
+    return MailRefused if for_good else Unreachable
 
 
 def _envelope(sender: str, recipients: Sequence[str]) -> list[str]:
@@ -165,6 +179,8 @@ def _log_in(server: Server) -> smtplib.SMTP:
             raise SettingsError(f"{server} offers no STARTTLS: check {server.prefix}_PORT") from None
         if isinstance(error, smtplib.SMTPAuthenticationError) and error.smtp_code >= 500:
             said = _said((error.smtp_code, error.smtp_error)).replace(credential, "[hidden]")
+            if re.search(network.PASSING, said):
+                raise Unreachable(f"{server} cannot log us in now: {said}") from None
             cure = f"check {server.secret.source}"
             raise LoginRefused(f"{server} refused the login of {server.user} ({said}): {cure}") from None
         raise network.explain(server, error) from None

@@ -12,8 +12,8 @@ from claude_mail.errors import Problem
 from claude_mail.journal import outgoing
 from claude_mail.journal.queue import SENDING
 from claude_mail.mail.folder import filed_by
-from claude_mail.mail.smtp import ContentRefused, MailRefused, Smtp
-from claude_mail.poll import lingering, resending
+from claude_mail.mail.smtp import MailRefused, Smtp
+from claude_mail.poll import labels, lingering, resending
 from claude_mail.poll.state import PassState
 from claude_mail.records import Outgoing, Sending
 
@@ -67,7 +67,6 @@ class Delivery(threading.Thread):
         self._called.set()
 
     def run(self) -> None:
-        self._called.set()
         last_use = time.monotonic()
         while self._called.wait() and not self._stopping:
             self._called.clear()
@@ -114,9 +113,9 @@ class Delivery(threading.Thread):
         if mail.created < self._began:  # it may have left before, and then no journal could record that
             outgoing.trying(journal, mail)
         try:
-            server = self.smtp.send(settings.from_address, [mail.recipient], raw, then)
+            server = self.smtp.send(settings.from_address, [mail.recipient], labels.labelled(mail, raw), then)
         except Problem as problem:
-            if isinstance(problem, ContentRefused) and resending.smaller(journal, mail, str(problem), False):
+            if resending.refused(journal, mail, problem):
                 self.send_due()
             else:
                 self._failed(mail, problem)

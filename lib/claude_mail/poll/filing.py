@@ -12,7 +12,7 @@ from claude_mail.journal.db import Journal
 from claude_mail.journal.expiry import DAY
 from claude_mail.journal.queue import SENDING
 from claude_mail.mail import folder
-from claude_mail.poll import marks
+from claude_mail.poll import labels, marks
 from claude_mail.poll.inbox import Inbox
 from claude_mail.poll.resending import note
 from claude_mail.poll.state import PassState
@@ -76,7 +76,7 @@ def file_outgoing(state: PassState, inbox: Inbox, at_leisure: bool) -> bool:
 def _file(journal: Journal, inbox: Inbox, use: str, mails: list[Outgoing]) -> None:
     """Together, unless they are too large for that or the server refuses one."""
     if len(mails) == 1 or outgoing.size(journal, mails) <= FILE_BYTES:
-        copies = {mail.message_id: raw for mail in mails if (raw := outgoing.raw(journal, mail))}
+        copies = {m.message_id: labels.labelled(m, raw) for m in mails if (raw := outgoing.raw(journal, m))}
         refusal = inbox.attempt(lambda: folder.file(inbox.connection.imap, use, copies)) if copies else None
         if not refusal:
             return _filed(journal, mails)

@@ -19,8 +19,11 @@ from claude_mail.replies.halves import EXCERPT
 from claude_mail.text import one_line
 
 
-def without_files(raw: bytes, why: str, keep_in: Path, new_id: bool) -> Composed | None:
-    """None if nothing can be left out. `why` is the server's words, already redacted."""
+def without_files(raw: bytes, why: str, keep_in: Path, new_id: bool, public: bool = False) -> Composed | None:
+    """None if nothing can be left out. `why` is the server's words, already redacted.
+
+    The `public` is told of no server and no folder of ours.
+    """
     mail = mime.parse(raw)
     body, *parts = mail.children if mail.type == "multipart/mixed" else [mail]
     halves = {half.type: half.text() for half in body.children or [body]}
@@ -38,6 +41,9 @@ def without_files(raw: bytes, why: str, keep_in: Path, new_id: bool) -> Composed
         place = f"What was left out is on the machine, in {keep_in}"
     except Problem as problem:  # the words must still go
         names, place = [file.name for file in files], f"What was left out could not be kept: {problem}"
+    if public:
+        short += "\n\n[This reply was too long for a mail server, so it was shortened.]"
+        return recompose(mail.head, short, "", new_id)
     values = {
         "title": "Sent again, shortened" if is_cut else "Sent again without its files",
         "why": inert.prose(one_line(why)),
