@@ -171,6 +171,14 @@ def test_search_finds_all_words_anywhere_and_opens_the_place(journal, tab):
     expect(tab.get_by_text("Fix it")).to_be_visible()
 
 
+def test_a_removed_checkout_is_not_offered_to_take_over(rig, journal):
+    thread, gone = past.request(journal, "Old", "Do it").thread, rig.folder / "gone"
+    threads.set_checkout(journal, thread, rig.workspace, gone)
+    threads.end_turn(journal, thread, "abc", 0, "")
+    text = written(journal).read_text()
+    assert "checkout was removed" in text and f"cd {rig.workspace} " in text and str(gone) not in text
+
+
 def test_no_cut_halves_a_secret_and_every_projects_are_hidden(rig, journal):
     write(rig.home / "other" / ".env", f"API_TOKEN={TOKEN}\n")
     for secret in (TOKEN, PHRASE.upper(), PASSWORD):

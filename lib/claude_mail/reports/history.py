@@ -1,6 +1,7 @@
 """Threads as timelines, newest first. A long text is shortened, and a long span loses its oldest part."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,15 +21,8 @@ MOST_REQUESTS = 3000
 MOST_CHARACTERS = 12_000_000  # a browser takes seconds over more
 LONGEST_TEXT = 12_000
 MOST_STEPS = 200  # of one request: its first and its last
-_MARKUP = 100  # characters around a step
 _ROUTINE = ("accepted", "started", "answered")  # events that the entry itself shows
 _FAILURES = ("failed", "timed out", "refused", "error", "no session")
-
-
-class Step(NamedTuple):
-    time: float
-    kind: str
-    detail: str
 
 
 class Asked(NamedTuple):
@@ -53,7 +47,7 @@ class Entry(NamedTuple):
     state: str  # empty once it has been answered in the ordinary way
     seconds: float
     cost: float | None
-    steps: list[Step]
+    steps: str  # a line each: time, kind and detail. As one text, a month's are quick to censor
     step_count: int  # with those that are left out
     objections: list[tuple[str, int]]  # how many were held, and how many denied
     results: list[tuple[str, str, str]]  # of what it approved: the action, its state and its output
@@ -70,6 +64,7 @@ class Timeline(NamedTuple):
     desk: str
     model: str
     take_over: str
+    removed: bool  # its checkout
     earlier: int  # requests that are not shown
     entries: list[Entry]
 
@@ -109,10 +104,14 @@ def _timeline(journal: Journal, number: int, entries: list[Entry], censor: Censo
     thread = threads.get(journal, number)
     subject, earlier = history.opening(journal, number, entries[0].id)
     command, desk = "", journal.settings.desk(thread.desk)
+    removed = bool(thread.checkout and not thread.checkout.exists())
     if desk and desk.kind == "work":
-        command = takeover.command(desk.agent, thread.workspace(desk.workspace).path, thread.session)
+        workspace = thread.workspace(desk.workspace)
+        command = takeover.command(
+            desk.agent, workspace.source if removed else workspace.path, thread.session
+        )
     about = title(subject, censor), thread.sender, thread.desk, thread.model
-    return Timeline(number, *about, command, earlier, entries)
+    return Timeline(number, *about, command, removed, earlier, entries)
 
 
 def _entry(kept: Kept, censor: Censor) -> Entry:
@@ -157,16 +156,19 @@ def _state(kept: Kept) -> str:
     return "failed" if any(event.kind in _FAILURES for event in kept.events) else ""
 
 
-def _steps(events: Sequence[Event]) -> list[Step]:
-    steps = [Step(event.time, event.kind, whole_words(event.detail)) for event in events]
-    if len(steps) > MOST_STEPS:
+def _steps(events: Sequence[Event]) -> str:
+    def line(event: Event) -> str:
+        clock = time.strftime("%H:%M:%S", time.localtime(event.time))
+        return f"{clock} {event.kind:8} {whole_words(event.detail)}".replace("\n", " ")
+
+    if len(events) > MOST_STEPS:
         half = MOST_STEPS // 2
         # Of the middle, only routine goes.
-        middle = [step for step in steps[half:-half] if step.kind != "allowed"][:MOST_STEPS]
-        gone = len(steps) - MOST_STEPS - len(middle)
-        gap = Step(steps[half].time, "…", f"{gone:,} more are in `claude-mail log`")
-        steps[half:-half] = [gap] * bool(gone) + middle
-    return steps
+        middle = [event for event in events[half:-half] if event.kind != "allowed"][:MOST_STEPS]
+        gone = len(events) - MOST_STEPS - len(middle)
+        gap = events[half]._replace(kind="…", detail=f"{gone:,} more are in `claude-mail log`")
+        events = [*events[:half], *[gap] * bool(gone), *middle, *events[-half:]]
+    return "\n".join(map(line, events))
 
 
 def _short(text: str, censor: Censor) -> str:
@@ -183,5 +185,5 @@ def _start_of_diff(text: str, censor: Censor) -> str:
 
 
 def _size(entry: Entry) -> int:
-    texts = [entry.text, entry.answer, entry.changes, entry.diff, *map(str, (*entry.held, *entry.results))]
-    return sum(map(len, texts)) + sum(len(step.detail) + _MARKUP for step in entry.steps)
+    texts = [entry.text, entry.steps, entry.answer, entry.changes, entry.diff]
+    return sum(map(len, [*texts, *map(str, (*entry.held, *entry.results))]))

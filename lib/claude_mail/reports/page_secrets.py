@@ -15,6 +15,11 @@ from claude_mail.text import printable
 _Value = TypeVar("_Value")
 _CODES = re.compile(rf"\b(?:{CODE}|{BUTTON})\b", re.IGNORECASE | re.ASCII)
 _PHRASE = re.compile(r"(?i)\[ ?ok ?:(?:\[hidden\]|[^\[\]\n]){0,200}\]")  # a mistyped one gives it away too
+_ALIKE = bytes(ord("a") if bytes([byte]).isalnum() else byte for byte in range(256))
+
+
+def _shape(text: str) -> bytes:
+    return text.encode().translate(_ALIKE)
 
 
 class Censor:
@@ -27,10 +32,14 @@ class Censor:
         workspaces = (Workspace(folder, folder) for folder in {*at_desks, *history.projects(journal)})
         self.redact = secrets.redactor(settings, *workspaces)
         self._codes = history.codes(journal)
+        self._shapes = set(map(_shape, self._codes))
         self.text = cache(self._text)
 
     def _text(self, text: str) -> str:
         text = _PHRASE.sub("[ok:…]", self.redact(printable(text)))
+        shape = _shape(text)  # far quicker than the pattern, and most text holds no code
+        if not any(each in shape for each in self._shapes):
+            return text
         return _CODES.sub(lambda found: "[code]" if found[0].upper() in self._codes else found[0], text)
 
     def whole(self, value: _Value) -> _Value:

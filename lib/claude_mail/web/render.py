@@ -6,7 +6,7 @@ import math
 import re
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from markupsafe import Markup, escape
@@ -22,8 +22,8 @@ _RUNS_OF_LINES = re.compile(
     r"|(?P<added>(?:^\+.*\n)+)|(?P<removed>(?:^-.*\n)+)|(?P<same>(?:^ .*\n)+)|(?P<place>.*\n)"
 )
 _MARKDOWN = re.compile(
-    r"(?m)(?P<block>^ *```.*(?:\n(?! *```).*)*(?:\n *```\n?)?|(?:^\|.*\n?)+)"
-    r"|(?P<code>`[^`\n]+`)|(?P<strong>^#{1,6} .*|\*\*[^*\n]+\*\*)"
+    r"(?m)(?=[`|#*]|^ )(?:(?P<block>^ *```.*(?:\n(?! *```).*)*(?:\n *```\n?)?|(?:^\|.*\n?)+)"
+    r"|(?P<code>`[^`\n]+`)|(?P<strong>^#{1,6} .*|\*\*[^*\n]+\*\*))"
 )
 
 
@@ -45,6 +45,7 @@ def html(page: Page, typed: Callable[[str], str]) -> str:
         clock=_clock,
         ceiling=_ceiling,
         styled=_styled,
+        listed=_listed,
         coloured=_coloured,
     )
 
@@ -64,6 +65,18 @@ def _ceiling(values: Sequence[float], least: float) -> float:
     return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= most)
 
 
+def _listed(steps: str, tones: Mapping[str, str]) -> Markup:
+    """One element each, since a month has tens of thousands."""
+    starts = tuple(f"{kind} " for kind in tones)
+
+    def element(line: str) -> str:
+        rest = line.partition(" ")[2]
+        tone = rest.startswith(starts) and next(tones[kind] for kind in tones if rest.startswith(f"{kind} "))
+        return f'<li class="{tone}">{line}\n</li>' if tone else f"<li>{line}\n</li>"
+
+    return Markup("".join(map(element, str(escape(steps)).split("\n"))))
+
+
 def _styled(answer: str) -> Markup:
     """Markdown as an editor shows it, with every character kept. A parser would take seconds for a month."""
     return Markup(
@@ -77,7 +90,7 @@ def _coloured(diff: str) -> Markup:
     def element(found: re.Match[str]) -> str:
         kind = found.lastgroup or "place"
         text = re.sub(r"^a/(.*) b/\1$", r"\1", found[kind]) if kind == "file" else found[kind]
-        return f'<span class="{kind}">{text}</span>'
+        return text if kind == "same" else f'<span class="{kind}">{text}</span>'
 
     lines = str(escape(_NOISE.sub("", diff))).removesuffix("\n") + "\n"
     return Markup(_RUNS_OF_LINES.sub(element, lines) if diff else "")
