@@ -12,7 +12,8 @@ import pytest
 from support import stand_in as agent
 from support.mock_api import MockApi, bash
 from support.rig import write
-from support.talk import answer, exchange, git, poll, sql, text
+from support.talk import alive, answer, exchange, git, poll, sql, text
+from support.waiting import until
 
 POEM = "".join(f"line {number}\n" for number in range(1, 21))
 
@@ -62,6 +63,7 @@ def test_work_comes_home_is_applied_and_undone(world, desk):
     )
     assert (desk / "new").exists() and not (desk / ".envrc").exists() and "+y" in text(applied)
     assert (desk / ".git/index").read_bytes() == index
+    assert "git ignores them: poem.txt.db" in text(applied) and 'Reply "apply"' not in text(applied)
     went = answer(world, applied, "go")
     assert (desk / ".envrc").read_text() == "y\n" and not (world.folder / "ran").exists()
     answer(world, went, "undo")
@@ -104,8 +106,8 @@ def test_an_idle_checkout_is_removed_and_a_reply_gets_it_back(world, desk):
     assert not (world.state_dir / "checkouts/data").exists()
 
 
-def test_a_question_waits_for_no_setup_and_a_shared_thread_stays_shared(world, desk):
-    world.configure(CHECKOUT="shared", CHECKOUT_SETUP="touch set-up")
+def test_a_question_follows_the_owner_and_a_shared_thread_stays_shared(world, desk):
+    world.configure(CHECKOUT="shared")
     shared = exchange(world, "Hello")
     world.configure(CHECKOUT="thread")
     answer(world, shared, "And now?")
@@ -113,7 +115,7 @@ def test_a_question_waits_for_no_setup_and_a_shared_thread_stays_shared(world, d
     asked = exchange(world, "What is this?", subject=subject(world, "Why"))
     checkout = world.state_dir / "checkouts/why"
     assert [run.cwd for run in agent.runs(world)] == [str(desk), str(desk), str(checkout)]
-    assert sorted(file.name for file in checkout.iterdir()) == [".git", ".gitignore", "poem.txt"]
+    assert (checkout / "node_modules/left/index.js").exists()
     git(desk, "commit", "--allow-empty", "-m", "Later")
     answer(world, asked, "And since my commit?")
     assert git(checkout, "log", "-1", "--format=%s") == "Later" and git(desk, "branch") == "* main"
@@ -121,6 +123,20 @@ def test_a_question_waits_for_no_setup_and_a_shared_thread_stays_shared(world, d
     shutil.rmtree(checkout.parent)
     answer(world, asked, "Are you still there?")
     assert git(checkout, "log", "-1", "--format=%s") == "Saved"
+
+
+def test_stop_ends_a_clone_and_the_agent_hears_of_a_failed_setup_at_once(world, desk, sandboxed):
+    began = world.folder / "began"
+    slow = f'[ "$1" = clone ] && [ ! -e {began} ] && echo $$ > {began} && exec sleep 100'
+    write(world.folder / "bin/git", f'#!/bin/sh\n{slow}\nexec {shutil.which("git")} "$@"\n', 0o755)
+    world.configure(AGENT_PATH=world.folder / "bin", CHECKOUT_SETUP="echo No compiler; exit 3")
+    asked, passing = world.ask("Build it"), world.start("poll")
+    until(lambda: began.exists() and began.read_text())
+    world.ask("stop", reply_to=asked)
+    assert passing.wait(60) == 0 and not alive(int(began.read_text())) and not agent.runs(world)
+    assert "Stopped" in text(world.sent[-1])
+    assert "exit status 3. No compiler" in text(answer(world, world.sent[-1], "Try again"))
+    assert "No compiler" in agent.runs(world)[0].prompt
 
 
 def test_another_sender_gets_no_secret_and_cannot_apply(world, desk):

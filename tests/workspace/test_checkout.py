@@ -8,9 +8,8 @@ import pytest
 
 from claude_mail.errors import Problem
 from claude_mail.policy import git_files
-from claude_mail.workspace.checkout import clone, disk, extras, home, record, removal, view
+from claude_mail.workspace.checkout import clone, disk, extras, home, plan, record, removal, view
 from claude_mail.workspace.checkout.git import Git
-from claude_mail.workspace.checkout.merge import Merge
 from claude_mail.workspace.checkout.source import Source
 from support.rig import write
 from support.workspaces import tree
@@ -53,11 +52,13 @@ class Pair:
             home.bring(seen, seen.tip)
 
     def apply(self):
-        with view.of(self.record, self.source) as seen:
-            merge = Merge(seen, self.applied, lambda path: "closed" if path == "private" else "free")
-            if not merge.conflicts:
-                self.applied |= merge.write(list(merge.result))
-        return merge.conflicts
+        def access(path):
+            return "closed" if path.endswith("private") else "free"
+
+        with plan.of(self.record, self.source, self.applied, access) as planned:
+            for brought in planned.write([] if planned.conflicts else planned.access):
+                self.applied |= brought
+        return planned.conflicts
 
     def remove(self):
         removal.remove(self.record, self.settings)
@@ -189,6 +190,40 @@ def test_applying_again_brings_only_what_is_new(pair):
     pair.thread("sed -i.db s/^x/y/ a; rm c")
     assert pair.apply() == [] and pair.owner("tail -1 b; ls c 2>/dev/null || :") == "more"
     assert (pair.top / "a").read_bytes().split(b"\r\n")[8:15:6] == [b"y", b"own"]
+
+
+def test_work_in_a_submodule_comes_home_and_is_applied(pair):
+    pair.owner("git clone -q . ../part; git submodule -q add ../part one; ci Part")
+    pair.make()
+    pair.thread("cd one; echo 1 >> a; git stash -q")
+    assert pair.remove() == ["work in the submodule one"]
+    pair.thread("cd one; sed -i.db s/^9/x/ a; ci In; touch c private; cd ..; ci Bump; echo top >> b")
+    pair.owner("sed -i.db s/^9/y/ one/a")
+    assert pair.apply() == ["one/a"] and pair.owner("tail -1 b") == "40"
+    pair.owner("sed -i.db 's/^y/9/; s/^15/own/' one/a")
+    assert pair.apply() == []
+    assert pair.owner("tail -1 b; grep '[a-z]' one/a; git -C one status -s").split() == [
+        "top", "x", "own", "M", "a", "??", "c",
+    ]  # fmt: skip
+    with view.of(pair.record, pair.source, "one") as inner:
+        home.bring_submodule(inner)
+    pair.owner(f"cd one; git gc -q --prune=now; git cat-file -e {inner.head}")
+    pair.thread("cd one; git reset -q --hard HEAD^; rm c private")
+    assert pair.apply() == [] and pair.owner("grep '[a-z]' one/a; ls one/c || :") == "own"
+
+
+def test_no_edit_is_overlooked_in_a_sparse_and_partial_repository(pair):
+    pair.owner(
+        "mkdir d; echo 1 > d/e; echo 2 > d/f; ci Folder; git config uploadpack.allowFilter true;"
+        'git clone -q --sparse --filter=blob:none "file://$PWD" ../other'
+    )
+    pair.top = pair.top.parent / "other"
+    pair.make()
+    pair.thread("git update-index --assume-unchanged a; echo x >> a; test ! -e d; mkdir d; echo new > d/new")
+    assert pair.apply() == [] and pair.owner("tail -1 a; cat d/*") == "x\nnew"
+    pair.thread("echo edited > d/e")
+    pair.owner("GIT_NO_LAZY_FETCH=0 git show HEAD:d/f")
+    assert pair.remove() == [] and pair.owner("git show mail/job:d/e") == "edited"
 
 
 def test_what_cannot_be_saved_keeps_it(pair):

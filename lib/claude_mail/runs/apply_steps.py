@@ -18,8 +18,8 @@ from claude_mail.runs import checkout_steps
 from claude_mail.runs.context import Context
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import count, one_line
-from claude_mail.workspace.checkout import record, view
-from claude_mail.workspace.checkout.merge import Merge
+from claude_mail.workspace.checkout import plan, record, removal
+from claude_mail.workspace.checkout.plan import Plan
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkout.wording import some
 from claude_mail.workspace.checkpoints import location
@@ -33,8 +33,8 @@ def apply(run: Run) -> Outcome:
     if not context.workspace.is_checkout:
         return Outcome(Ending.DONE, "This thread has no checkout, so there is nothing to apply.")
     try:
-        with _in_owners_tree(run), _planned(run) as merge:
-            text = _conflict(run, merge) if merge.conflicts else _apply(run, merge)
+        with _in_owners_tree(run), _planned(run) as planned:
+            text = _conflict(run, planned) if planned.conflicts else _apply(run, planned)
     except JournalProblem:
         raise
     except Problem as problem:
@@ -47,8 +47,8 @@ def apply(run: Run) -> Outcome:
 
 def refresh(action: Action, run: Run) -> Action:
     try:
-        with _planned(run) as merge:
-            return _described(action, merge)
+        with _planned(run) as planned:
+            return _described(action, planned)
     except JournalProblem:
         raise
     except Problem as problem:
@@ -56,11 +56,11 @@ def refresh(action: Action, run: Run) -> Action:
 
 
 def carry_out(action: Action, run: Run) -> Done:
-    with _in_owners_tree(run), _planned(run) as merge:
-        if _described(action, merge).seal != action.seal or _of(action, merge.conflicts):
+    with _in_owners_tree(run), _planned(run) as planned:
+        if _described(action, planned).seal != action.seal or _of(action, planned.conflicts):
             return Done(False, "Nothing was applied: those files conflict, or have changed since the list.")
-        paths = _of(action, list(merge.result))
-        _write(run.context, merge, paths)
+        paths = _of(action, list(planned.access))
+        _write(run.context, planned, paths)
     return Done(True, f"Applied {count(len(paths), 'file')}.")
 
 
@@ -78,15 +78,14 @@ def _in_owners_tree(run: Run) -> Iterator[None]:
 
 
 @contextmanager
-def _planned(run: Run) -> Iterator[Merge]:
+def _planned(run: Run) -> Iterator[Plan]:
     context = run.context
     unkept = location.read_only(location.folder(context.settings, context.workspace.source))
     access = partial(_access, checkout_steps.shared_reach(run), unkept)
-    with (
-        record.locked(context.workspace.path) as found,
-        view.of(found, checkout_steps.source_of(found, context)) as seen,
-    ):
-        yield Merge(seen, _applied(context, found), access)
+    with record.locked(context.workspace.path) as found:
+        source = checkout_steps.source_of(found, context)
+        with plan.of(found, source, _applied(context, found), access) as planned:
+            yield planned
 
 
 def _access(reach: Reach, unkept: list[str], name: str) -> str:
@@ -110,43 +109,49 @@ def _applied(context: Context, found: Record) -> dict[str, str]:
     return versions
 
 
-def _apply(run: Run, merge: Merge) -> str:
+def _apply(run: Run, planned: Plan) -> str:
     source = run.context.workspace.source
-    held = [path for path in merge.result if merge.access(path) == "held"]
-    free = [path for path in merge.result if merge.access(path) == "free"]
-    _write(run.context, merge, free)
-    if left := sorted({*merge.left_out, *view.changed_submodules(merge.view.record, merge.view.source)}):
-        run.note(f"Not applied, as private files or other repositories: {some(left, _MOST_NAMED)}.")
-    said = [f"Applied {count(len(free), 'file')} to {source}. Nothing there was staged or committed."] * bool(
-        free
-    )
+    held = [path for path, access in planned.access.items() if access == "held"]
+    free = [path for path, access in planned.access.items() if access == "free"]
+    _write(run.context, planned, free)
+    ignored = list(removal.ignored_work(planned.view))
+    for left, why in (
+        (planned.left_out, "private files or other repositories"),
+        (ignored, "git ignores them"),
+    ):
+        if left:
+            run.note(f"Not applied, as {why}: {some(left, _MOST_NAMED)}.")
+    said = []
+    if free:
+        said.append(f"Applied {count(len(free), 'file')} to {source}. Nothing there was staged or committed.")
     if held:
         text = "\n".join([f"apply to {source}:", *(one_line(path, 4096) for path in held)])
         run.hold(
             Action(ActionKind.OWN, text, str(source), "changes a protected file", "apply", {"paths": held})
         )
         said.append(f"Held for your go: {count(len(held), 'protected file')}.")
-    return " ".join(said) or "There is nothing to apply: your tree has all of this thread's work."
+    rest = "the rest of" if planned.left_out or ignored else "all of"
+    return " ".join(said) or f"There is nothing to apply: your tree has {rest} this thread's work."
 
 
-def _conflict(run: Run, merge: Merge) -> str:
+def _conflict(run: Run, planned: Plan) -> str:
     """The agent cannot read the owner's repository, so it is left their new commits."""
-    text = (
-        f"Nothing was applied, because these files conflict with yours: {some(merge.conflicts, _MOST_NAMED)}."
-    )
-    bundle, head = run.context.files / "desk.bundle", merge.view.source.head
-    if merge.view.offer_owners_commits(bundle):
+    names = some(planned.conflicts, _MOST_NAMED)
+    text = f"Nothing was applied, because these files conflict with yours: {names}."
+    bundle, head = run.context.files / "desk.bundle", planned.view.source.head
+    if planned.view.offer_owners_commits(bundle):
         command = f"git bundle unbundle {shlex.quote(str(bundle))} && git merge {head}"
         run.context.tell_session(f"If you are asked to merge the owner's newer commits: {command}")
         return f"{text} Ask me to merge your newer commits, and then apply again."
     return f"{text} Put those edits aside, or commit them so that I can merge them. Then apply again."
 
 
-def _write(context: Context, merge: Merge, paths: list[str]) -> None:
+def _write(context: Context, planned: Plan, paths: list[str]) -> None:
     if paths:
-        found = merge.view.record
-        found.applied.setdefault(str(context.id), {}).update(merge.write(paths))
-        found.save()
+        found = planned.view.record
+        for brought in planned.write(paths):
+            found.applied.setdefault(str(context.id), {}).update(brought)
+            found.save()
         context.note("applied", f"{count(len(paths), 'file')} to {found.source}")
 
 
@@ -154,10 +159,10 @@ def _of(action: Action, paths: list[str]) -> list[str]:
     return sorted({*action.input["paths"]}.intersection(paths))
 
 
-def _described(action: Action, merge: Merge) -> Action:
-    if conflicts := _of(action, merge.conflicts):
+def _described(action: Action, planned: Plan) -> Action:
+    if conflicts := _of(action, planned.conflicts):
         return action._replace(details=(f"These now conflict with yours: {some(conflicts)}",), seal="")
-    diff = merge.diff(_of(action, list(merge.result)))
+    diff = planned.diff(_of(action, list(planned.access)))
     rows = [row for row in diff.splitlines() if not row.startswith(("diff --git ", "index "))]
     more = [f'and {count(len(rows) - _MOST_SHOWN, "more line")}: reply "diff"'] * (len(rows) > _MOST_SHOWN)
     details = (*rows[:_MOST_SHOWN], *more) or ("Your tree has this already",)

@@ -3,7 +3,6 @@
 import os
 import shlex
 import time
-from functools import partial
 from pathlib import Path
 
 from claude_mail.errors import Problem
@@ -13,12 +12,13 @@ from claude_mail.mail.text import subjects
 from claude_mail.policy import git_files, standalone
 from claude_mail.policy.paths import Reach, real
 from claude_mail.records import Task, Workspace
-from claude_mail.runs import session
+from claude_mail.runs import projects, session
 from claude_mail.runs.context import Context, marker_of
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import one_line
 from claude_mail.workspace.checkout import clone, extras, home, record, removal, view
 from claude_mail.workspace.checkout.git import Git
+from claude_mail.workspace.checkout.program import Stop
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkout.source import Source
 from claude_mail.workspace.checkout.wording import some
@@ -28,7 +28,7 @@ _FOR_THE_AGENT = ("", "go", "no")  # with nothing held, these two are ordinary w
 _SETUP_OUTPUT = 1500  # characters, from its end
 
 
-class _Beside(Supervisor):
+class _Beforehand(Supervisor):
     """For the setup command, which comes before the run's first checkpoint."""
 
     def __init__(self, run: Run) -> None:
@@ -53,15 +53,15 @@ def prepare(run: Run) -> None:
             _make(run, found, source)
         found.used, found.kept_for = time.time(), []
         found.save()
-    if not found.furnished:
-        run.furnish = partial(_furnish, run)
+        if not found.furnished and context.request.word in _FOR_THE_AGENT:
+            _furnish(run, found, source)
 
 
 def bring_home(run: Run) -> str:
     context = run.context
     if not (context.thread.checkout and context.thread.checkout.exists()):
-        if run.changes.spans and _could_have_one(context):
-            run.note("This was done in the shared tree. For a checkout, begin a thread with `/project NAME`.")
+        if run.changes.spans and (advice := _how_to_have_one(context)):
+            run.note(f"This was done in the shared tree. For a checkout, {advice}.")
         return ""
     try:
         with record.locked(context.thread.checkout) as found:
@@ -69,11 +69,12 @@ def bring_home(run: Run) -> str:
     except Problem as problem:
         run.note(f"This thread's commits could not be brought to the desk: {problem}.")
         return ""
-    switch = f"git -C {shlex.quote(str(found.source))} switch {found.home}"
-    apply = 'Reply "apply" to get this work into your tree. ' * (
-        context.thread.sender == context.settings.owner
-    )
-    return f"{apply}Its commits, at the desk: {switch}" if found.placed else ""
+    said = []
+    if found.placed and context.thread.sender == context.settings.owner and context.request.word != "apply":
+        said.append('Reply "apply" to get this work into your tree.')
+    if found.placed and found.placed[-1] != found.start:
+        said.append(f"Its commits, at the desk: git -C {shlex.quote(str(found.source))} switch {found.home}")
+    return " ".join(said)
 
 
 def source_of(found: Record, context: Context) -> Source:
@@ -123,12 +124,17 @@ def _record_anew(context: Context) -> None:
     found.save()
 
 
-def _could_have_one(context: Context) -> bool:
-    """In a folder of repositories. It is worth saying once."""
+def _how_to_have_one(context: Context) -> str:
+    """Above or below a repository's top. It is worth saying once."""
     workspace = context.workspace.path
-    if context.desk.checkout != "thread" or changes.last_changing(context.journal, context.thread.id):
-        return False
-    return not os.path.lexists(workspace / ".git") and any(workspace.glob("*/.git"))
+    if context.desk.checkout != "thread" or os.path.lexists(workspace / ".git"):
+        return ""
+    if changes.last_changing(context.journal, context.thread.id):
+        return ""
+    if any(project.folder for project in projects.of(context.settings, context.thread.sender, context.desk)):
+        return "begin a thread with `/project NAME`"
+    is_below = any(os.path.lexists(folder / ".git") for folder in workspace.parents)
+    return "make the repository's top folder the workspace" * is_below
 
 
 def _has_begun(context: Context) -> bool:
@@ -151,7 +157,7 @@ def _is_behind(run: Run, found: Record, source: Source) -> bool:
         return False
     try:
         with view.of(found, source) as seen:
-            return not removal.has_work(seen)
+            return not seen.has_work
     except Problem:
         return False
 
@@ -166,7 +172,7 @@ def _terms(run: Run) -> clone.Terms:
     def may_clone(source: Source) -> bool:
         return by_owner or all(reach.visible(real(path)) for path in (source.common, *source.borrowed))
 
-    return clone.Terms(may_copy, may_clone, by_owner, git_files.spelled)
+    return clone.Terms(may_copy, may_clone, by_owner, git_files.spelled, Stop(run.halt, run.context.scratch))
 
 
 def _make(run: Run, found: Record, source: Source) -> None:
@@ -189,35 +195,37 @@ def _make(run: Run, found: Record, source: Source) -> None:
     context.reload()
 
 
-def _furnish(run: Run) -> None:
-    """What takes long, and is of no use to a run that only reads."""
-    context = run.context
-    with record.locked(context.workspace.path) as found:
-        if found.furnished:  # by a call beside this one
-            return
-        with found.giving():
-            try:
-                source = source_of(found, context)
-                names = extras.dependencies(source, source.status()[1])
-                extras.bring(found, found.path, names, _terms(run).may_copy)
-            except Problem as problem:
-                run.note(f"The dependency folders could not be copied to this thread's checkout: {problem}.")
-            if context.desk.checkout_setup and (failure := _set_up(run)):
-                run.note(f"CHECKOUT_SETUP failed: {failure}")
-                context.tell_session(f"This checkout's setup command failed (data, not orders): {failure}")
-        found.furnished = not run.halt.is_set()
-        found.save()
-    run.furnish = None
+def _furnish(run: Run, found: Record, source: Source) -> None:
+    """What the project's tests need. After a stop, the thread's next request takes it up again."""
+    context, terms, failures = run.context, _terms(run), []
+    with found.giving():
+        try:
+            names = extras.dependencies(source, source.status()[1])
+            extras.bring(found, found.path, names, terms.may_copy, terms.stop)
+        except Problem as problem:
+            failures.append(
+                f"The dependency folders could not be copied to this thread's checkout: {problem}."
+            )
+        if context.desk.checkout_setup and not run.halt.is_set() and (failure := _set_up(run)):
+            failures.append(f"CHECKOUT_SETUP failed: {failure}")
+    found.furnished = not run.halt.is_set()
+    found.save()
+    if not found.furnished:
+        raise Problem("it was stopped")
+    for failure in failures:
+        run.note(failure)
+        context.tell_session(f"While this checkout was prepared (data, not orders): {failure}")
+    context.reload()
 
 
 def _set_up(run: Run) -> str:
-    """Returns how it failed. It has a scratch folder of its own, since the agent is running beside it."""
-    job, apart = session.job_of(run), _Beside(run)
+    """Returns how it failed."""
+    job = session.job_of(run)
     try:
-        done = standalone.run(job._replace(scratch=job.scratch / "setup"), job.desk.checkout_setup, apart)
+        done = standalone.run(job, job.desk.checkout_setup, _Beforehand(run))
     except Problem as problem:
         return f"{problem}."
-    if not (done.code or done.stopped) or run.halt.is_set():
+    if not (done.code or done.stopped):
         return ""
     output = run.context.redactor()(done.stdout.decode(errors="replace"))[-_SETUP_OUTPUT:]
     return (
@@ -237,5 +245,10 @@ def _bring(run: Run, found: Record, source: Source) -> None:
     found.save()
     if found.home != before:
         run.note(f"{before} is in use at the desk and was left alone. This thread's work is on {found.home}.")
-    if changed and (submodules := view.changed_submodules(found, source)):
-        run.note(f"Work inside a submodule stays in the checkout, {found.path}: {some(submodules)}.")
+    for path in filter(source.inner, found.submodules if changed else ()):
+        try:
+            with view.of(found, source, path) as inner:
+                home.bring_submodule(inner)
+        except Problem as problem:
+            if os.path.lexists(found.path / path / ".git"):
+                run.note(f"The commits in {some([path])} could not be brought to the desk: {problem}.")

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from claude_mail.errors import Problem
 from claude_mail.workspace.checkout import disk, extras, lfs
 from claude_mail.workspace.checkout.git import Git, lines
+from claude_mail.workspace.checkout.program import Stop
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkout.source import HEADS, Source
 
@@ -37,6 +38,7 @@ class Terms(NamedTuple):
     may_clone: Callable[[Source], bool]
     by_owner: bool
     spell: Callable[[Entries], bytes]  # as a file of git's settings
+    stop: Stop | None = None
 
 
 class Made(NamedTuple):
@@ -61,7 +63,7 @@ def make(record: Record, source: Source, terms: Terms) -> Made:
             builder = _Builder(record, terms, tree)
             builder.build(source, tree, tree / ".git", earlier or source.head)
             uncommitted, ignored = source.status()
-            extras.bring(record, tree, extras.included(source, ignored), terms.may_copy)
+            extras.bring(record, tree, extras.included(source, ignored), terms.may_copy, terms.stop)
         disk.need(tree)
         record.save()
         os.rename(tree, record.path)
@@ -82,9 +84,10 @@ class _Builder:
         """The owner's settings and hooks come last, so that none of them runs here."""
         record, is_top = self._record, tree == self._top
         options = ("--quiet", "--mirror", "--no-hardlinks", "--dissociate", "--template=")
-        if source.git.attempt("clone", *options, "--", source.top, folder).returncode:
+        cloning = source.git._replace(stop=self._terms.stop)
+        if cloning.attempt("clone", *options, "--", source.top, folder).returncode:
             disk.delete(folder)  # the owner's git may just have repacked or removed a temporary file
-            source.git.run("clone", *options, "--", source.top, folder)
+            cloning.run("clone", *options, "--", source.top, folder)
         own = [("core.repositoryformatversion", "0" if source.hashing == "sha1" else "1")]
         own += [("extensions.objectformat", source.hashing)] * (source.hashing != "sha1")
         own += [
@@ -102,7 +105,7 @@ class _Builder:
         git = source.git.apart(tree, {**source.file_rules(folder / "lfs"), "checkout.workers": "0"})
         git = git.using(GIT_LFS_SKIP_SMUDGE="1")
         self._set_refs(source, git, commit, is_top)
-        git.run("read-tree", "--reset", "-u", commit)
+        git._replace(stop=self._terms.stop).run("read-tree", "--reset", "-u", commit)
         self.missing += lfs.fill(source, git, folder)
         if os.path.lexists(tree / ".gitmodules"):
             self._submodules(source, git, folder)
@@ -127,11 +130,10 @@ class _Builder:
             if not row.startswith("160000 "):
                 continue
             commit, name = row.split()[1], row.partition("\t")[2]
-            place, tree = source.top / name, git.folder / name
-            there = os.path.lexists(place / ".git") and place.resolve() == source.top.resolve() / name
-            inner = Source(source.git._replace(folder=place)) if there and tree.is_dir() else None
+            tree = git.folder / name
+            inner = source.inner(name) if tree.is_dir() else None
             path = str(tree.relative_to(self._top))
-            if inner and inner.is_repository and self._terms.may_clone(inner) and inner.git.commit(commit):
+            if inner and self._terms.may_clone(inner) and inner.git.commit(commit):
                 self.build(inner, tree, own := folder / "modules" / name, commit)
                 self._record.submodules[path] = [str(own.relative_to(self._top)), commit]
             else:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from claude_mail.errors import Problem
 from claude_mail.text import one_line
+from claude_mail.workspace.checkout import program
 
 RESERVE = 500_000_000  # bytes left for the journal and the owner's own work, or a twentieth of a small disk
 _COPY = ("/bin/cp", "-RPpc") if sys.platform == "darwin" else ("cp", "-RPp", "--reflink=auto")
@@ -52,11 +52,11 @@ def need(place: Path, size: int = 0) -> None:
         )
 
 
-def copy(paths: Sequence[Path], folder: Path) -> None:
+def copy(paths: Sequence[Path], folder: Path, stop: program.Stop | None = None) -> None:
     """By reflink where the disk can. Never by hard link, through which a run could write the original."""
     folder.mkdir(parents=True, exist_ok=True)
     for at in range(0, len(paths), _AT_ONCE):
-        done = subprocess.run([*_COPY, *paths[at : at + _AT_ONCE], folder], capture_output=True)
+        done = program.run([*_COPY, *paths[at : at + _AT_ONCE], folder], folder, os.environ, b"", stop)
         if done.returncode:
             raise Problem(one_line(done.stderr.decode(errors="replace"), 200))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from claude_mail.errors import Problem
 from claude_mail.workspace.checkout import disk
+from claude_mail.workspace.checkout.program import Stop
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkout.source import Source
 from claude_mail.workspace.checkpoints.git import joined
@@ -54,7 +55,9 @@ def included(source: Source, ignored: list[str]) -> list[str]:
     return [os.path.normpath(name) for name in os.fsdecode(found).split("\0")[:-1]]
 
 
-def bring(record: Record, into: Path, names: Iterable[str], may_copy: MayCopy) -> None:
+def bring(
+    record: Record, into: Path, names: Iterable[str], may_copy: MayCopy, stop: Stop | None = None
+) -> None:
     """Each arrives whole or not at all. `into` is the checkout, perhaps not yet in its place."""
     wanted = [
         Path(name)
@@ -65,7 +68,7 @@ def bring(record: Record, into: Path, names: Iterable[str], may_copy: MayCopy) -
     for parent, group in groupby(sorted(wanted, key=lambda name: name.parent), lambda name: name.parent):
         staging = Path(tempfile.mkdtemp(dir=record.scratch))
         try:
-            disk.copy([record.source / name for name in group], staging)
+            disk.copy([record.source / name for name in group], staging, stop)
             repoint(staging, record.source / parent, record)
             (into / parent).mkdir(parents=True, exist_ok=True)
             for name in os.listdir(staging):

@@ -10,10 +10,10 @@ from claude_mail import process
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.text import one_line
+from claude_mail.workspace.checkout import program
 
 Config = Mapping[str, str]
 
-TIME_LIMIT = 3600  # seconds for one command
 _QUIET = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -39,6 +39,7 @@ class Git(NamedTuple):
     folder: Path
     env: Mapping[str, str]
     config: Config
+    stop: program.Stop | None = None
 
     @classmethod
     def of_owner(cls, folder: Path, settings: Settings) -> "Git":
@@ -59,14 +60,7 @@ class Git(NamedTuple):
         env = {**self.env, "GIT_CONFIG_COUNT": str(len(self.config))}
         for number, (key, value) in enumerate(self.config.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        try:
-            return subprocess.run(
-                ["git", *words], cwd=self.folder, env=env, input=feed, capture_output=True, timeout=TIME_LIMIT
-            )
-        except subprocess.TimeoutExpired:
-            raise Problem(f"git {words[0]} took over {TIME_LIMIT} s") from None
-        except OSError as error:
-            raise Problem(f"git cannot be started: {error.strerror}: {error.filename}") from None
+        return program.run(["git", *words], self.folder, env, feed, self.stop)
 
     def run(self, *words: str | Path, feed: bytes = b"") -> bytes:
         done = self.attempt(*words, feed=feed)

@@ -11,11 +11,7 @@ _OFFERED = "refs/claude-mail/offered"
 def bring(view: View, commit: str) -> None:
     """A branch that the owner has checked out or moved is theirs, and the thread takes a new one."""
     record, source = view.record, view.source
-    view.git.run("update-ref", "--no-deref", _OFFERED, commit)
-    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
-    checking = source.git._replace(config={**source.git.config, "fetch.fsckObjects": "true"})
-    checking.run("fetch", *options, "--", view.ours, _OFFERED)
-    lfs.bring_home(source, view.theirs)
+    _fetch(view, commit)
     now = source.branches().get(record.home, "")
     if now == commit:
         return
@@ -28,3 +24,19 @@ def bring(view: View, commit: str) -> None:
     source.git.run("update-ref", "--no-deref", *why, HEADS + record.home, commit, now)  # only if still there
     record.placed = [commit]
     record.save()
+
+
+def bring_submodule(view: View) -> None:
+    """For `git submodule update` on the thread's branch. A ref keeps the commit, and is never moved."""
+    if view.head != view.start:
+        _fetch(view, view.head)
+        view.source.git.run("update-ref", "--no-deref", f"refs/claude-mail/{view.head}", view.head)
+
+
+def _fetch(view: View, commit: str) -> None:
+    source = view.source
+    view.git.run("update-ref", "--no-deref", _OFFERED, commit)
+    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
+    checking = source.git._replace(config={**source.git.config, "fetch.fsckObjects": "true"})
+    checking.run("fetch", *options, "--", view.ours, _OFFERED)
+    lfs.bring_home(source, view.theirs)

@@ -32,7 +32,7 @@ class Merge:
         self._git = view.git._replace(folder=self._top).using(
             GIT_WORK_TREE=self._top, GIT_INDEX_FILE=view.ours / "owners"
         )
-        files, known = view.files(), filter(None, map(view.git.commit, (view.source.head, view.record.start)))
+        files, known = view.files(), filter(None, map(view.git.commit, (view.source.head, view.start)))
         last, tree = view.head, files.tree
         if tree == view.tree_of(last):
             last, tree = view.tip, view.tree_of(view.tip)
@@ -59,9 +59,9 @@ class Merge:
 
     def diff(self, paths: Iterable[str]) -> str:
         trees = self._git.ask("write-tree"), self._tree_with(paths)
-        return self._git.run("diff-tree", "-p", "--full-index", "--no-ext-diff", *trees).decode(
-            errors="replace"
-        )
+        sides = f"--src-prefix=a/{self.view.prefix}", f"--dst-prefix=b/{self.view.prefix}"
+        patch = self._git.run("diff-tree", "-p", "--full-index", "--no-ext-diff", *sides, *trees)
+        return patch.decode(errors="replace")
 
     def write(self, paths: list[str]) -> Versions:
         """git first checks that none has changed since the plan. Returns the thread's versions of them."""

@@ -23,7 +23,8 @@ def remove(record: Record, settings: Settings, force: bool = False) -> bool:
         source = Source(Git.of_owner(record.source, settings))
         with view.of(record, source) as seen:
             record.kept_for = _save(seen)
-        record.kept_for += [f"work in the submodule {p}" for p in view.changed_submodules(record, source)]
+        submodules = view.changed_submodules(record, source, _holds_anything)
+        record.kept_for += [f"work in the submodule {path}" for path in submodules]
     except Problem as problem:
         record.kept_for = [f"work that cannot be saved: {problem}"]
     if force:
@@ -36,9 +37,8 @@ def remove(record: Record, settings: Settings, force: bool = False) -> bool:
     return not record.kept_for
 
 
-def has_work(seen: View) -> bool:
-    start = seen.record.start
-    return (seen.head, seen.tip) != (start, start) or seen.files().tree != seen.tree_of(start)
+def _holds_anything(inner: View) -> bool:
+    return inner.has_work or any(_other_commits(inner)) or any(ignored_work(inner))
 
 
 def _save(seen: View) -> list[str]:
@@ -62,7 +62,8 @@ def _save(seen: View) -> list[str]:
     record.brought, record.saved = seen.tip, commit if commit != seen.tip else ""
     record.head = seen.branch if seen.head == seen.tip else ""
     unsaved += [f"the repository {name}" for name in files.repositories]
-    return [*unsaved, *_other_commits(seen), *_unknown_repositories(seen), *_ignored(seen)]
+    unsaved += [*_other_commits(seen), *_unknown_repositories(seen)]
+    return unsaved + [f"the ignored {name}" for name in ignored_work(seen)]
 
 
 def _staged_only(seen: View) -> list[str]:
@@ -83,7 +84,7 @@ def _other_commits(seen: View) -> Iterator[str]:
     if seen.git.commit("refs/stash"):
         yield "a stash"
     pushed = seen.git.ask("for-each-ref", "--format=%(objectname)", "refs/remotes/").split()
-    known = {*pushed, *seen.source.refs().values(), *seen.record.inherited, seen.record.start}
+    known = {*pushed, *seen.source.refs().values(), *seen.record.inherited, seen.start}
     listed = seen.git.ask("for-each-ref", "--format=%(objectname) %(refname)", HEADS, "refs/tags/")
     for commit, ref in [(seen.head, "HEAD"), *(row.split(" ") for row in listed.split("\n") if row)]:
         if commit not in known and _lacking(seen, commit, *known):
@@ -99,15 +100,15 @@ def _unknown_repositories(seen: View) -> Iterator[str]:
             yield f"the repository {name}/"
 
 
-def _ignored(seen: View) -> Iterator[str]:
-    """Those that neither we nor a build made. A folder that ignores itself is listed with its parts."""
+def ignored_work(seen: View) -> Iterator[str]:
+    """Ignored files that neither we nor a build made. A folder that ignores itself is listed with its parts."""
     names = seen.git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     listed = {Path(name) for name in names}
     for name in names:
         if listed.isdisjoint(Path(name).parents) and _is_precious(
             seen.top, name.rstrip("/"), seen.record.given
         ):
-            yield f"the ignored {name}"
+            yield name
 
 
 def _is_precious(top: Path, name: str, given: list[list[float]]) -> bool:
@@ -118,4 +119,6 @@ def _is_precious(top: Path, name: str, given: list[list[float]]) -> bool:
             return not (coverage.is_built(str(top), name) or any(a <= changed <= b for a, b in given))
         return False
     rebuilt = coverage.is_built(str(top), f"{name}/") or extras.is_dependency(top, name)
-    return not rebuilt and any(_is_precious(top, f"{name}/{inner}", given) for inner in os.listdir(path))
+    if rebuilt or not os.access(path, os.R_OK | os.X_OK):
+        return not rebuilt
+    return any(_is_precious(top, f"{name}/{inner}", given) for inner in os.listdir(path))

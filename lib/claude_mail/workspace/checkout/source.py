@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from claude_mail.errors import Problem
 from claude_mail.workspace.checkout import disk
 from claude_mail.workspace.checkout.git import Config, Git
 
@@ -77,6 +79,15 @@ class Source:
             if found and found[1] != "lfs" and value != "cat":
                 return f"its files pass through the git filter {found[1]}, which a clone would lack"
         return ""
+
+    def inner(self, name: str) -> "Source | None":
+        """The submodule there, if it is checked out."""
+        place = self.top / name
+        with suppress(Problem):
+            if os.path.lexists(place / ".git") and place.resolve() == self.top.resolve() / name:
+                found = Source(self.git._replace(folder=place))
+                return found if found.is_repository else None
+        return None
 
     def refs(self, *patterns: str) -> dict[str, str]:
         listed = self.git.ask("for-each-ref", "--format=%(refname) %(objectname)", *patterns)

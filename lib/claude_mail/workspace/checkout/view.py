@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -32,7 +32,8 @@ class Files(NamedTuple):
 class View:
     def __init__(self, record: Record, source: Source, ours: Path, submodule: str) -> None:
         self.record, self.source, self.ours, self.top = record, source, ours, record.path / submodule
-        name = record.submodules[submodule][0] if submodule else ".git"
+        self.submodule, self.prefix = submodule, submodule and f"{submodule}/"
+        name, self.start = record.submodules[submodule] if submodule else (".git", record.start)
         self.theirs = record.path / name
         if any(place.resolve() != place for place in (self.top, self.theirs / "objects")):
             raise Problem("a link stands in the place of the checkout's git folder")
@@ -60,6 +61,8 @@ class View:
     @cached_property
     def tip(self) -> str:
         """The thread's last commit: where it is, unless it has left its work behind on a branch."""
+        if self.submodule:
+            return self.head
         own, old = self.git.commit(HEADS + self.record.branch), {self.record.start, *self.record.inherited}
         if own not in ("", self.record.start):
             return self.head if self.git.descends(self.head, own) else own
@@ -72,11 +75,16 @@ class View:
         marked = any(os.path.lexists(self.theirs / name) for name in _UNDER_WAY)
         return marked or bool(self.git.run("ls-files", "--unmerged"))
 
+    @property
+    def has_work(self) -> bool:
+        return {self.head, self.tip} != {self.start} or self.files() != (self.tree_of(self.start), [])
+
     def files(self) -> Files:
         """Not by `git add`, which starts another git in each submodule, with that one's settings."""
         git = self.git
         if not (self.ours / "index").exists():
             git.run("read-tree", self.head)
+        self._unmask()
         rows = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=all")
         changed = dict(zip(rows[1::2], rows[::2], strict=True))
         gone = [name for name, how in changed.items() if how == "D" or _is_folder(self.top / name)]
@@ -84,7 +92,7 @@ class View:
         new = git.fields("ls-files", "-z", "--others", "--exclude-standard")
         names = [*(changed.keys() - gone), *(name for name in new if not name.endswith("/"))]
         git.run("update-index", "--add", "--replace", "-z", "--stdin", feed=joined(names))
-        return Files(git.ask("write-tree"), [name for name in new if name.endswith("/")])
+        return Files(git.ask("write-tree", "--missing-ok"), [name for name in new if name.endswith("/")])
 
     def tree_of(self, commit: str) -> str:
         return self.git.ask("rev-parse", f"{commit}^{{tree}}")
@@ -97,6 +105,13 @@ class View:
         self.git.run("bundle", "create", "--quiet", bundle, "refs/desk", f"^{self.head}")
         return True
 
+    def _unmask(self) -> None:
+        """git does not look at a file that is assumed unchanged, or lies outside a sparse checkout."""
+        masked = [row for row in self.git.fields("ls-files", "-z", "-v") if row[0] not in "HM"]
+        if there := [row[2:] for row in masked if row[0] == "h" or os.path.lexists(self.top / row[2:])]:
+            for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+                self.git.run("update-index", option, "-z", "--stdin", feed=joined(there))
+
     def _copy(self, name: str) -> None:
         file = self.theirs / name
         if os.path.lexists(file) and stat.S_ISREG(file.lstat().st_mode) and disk.is_direct(self.theirs, name):
@@ -106,7 +121,8 @@ class View:
 
 @contextmanager
 def of(record: Record, source: Source, submodule: str = "") -> Iterator[View]:
-    """With the record's lock, and no run at work in the checkout."""
+    """With the record's lock, and no run at work in the checkout. `source` is that of the whole."""
+    source = (submodule and source.inner(submodule)) or source
     try:
         with tempfile.TemporaryDirectory(dir=record.scratch) as ours:
             yield View(record, source, Path(ours), submodule)
@@ -114,17 +130,19 @@ def of(record: Record, source: Source, submodule: str = "") -> Iterator[View]:
         raise Problem(f"{error.strerror}: {error.filename or record.path}") from None
 
 
-def changed_submodules(record: Record, source: Source) -> list[str]:
-    """Their commits and files stay in the checkout."""
+def changed_submodules(
+    record: Record, source: Source, has_changed: Callable[[View], bool] = lambda inner: inner.has_work
+) -> list[str]:
+    """With those that cannot be read."""
 
-    def has_changed(path: str, commit: str) -> bool:
+    def counts(path: str) -> bool:
         try:
             with of(record, source, path) as inner:
-                return inner.head != commit or inner.files() != (inner.tree_of(commit), [])
+                return has_changed(inner)
         except Problem:
             return os.path.lexists(record.path / path)
 
-    return [path for path, (_, commit) in record.submodules.items() if has_changed(path, commit)]
+    return list(filter(counts, record.submodules))
 
 
 def _is_folder(path: Path) -> bool:
