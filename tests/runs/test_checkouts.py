@@ -9,10 +9,12 @@ import time
 
 import pytest
 
+from claude_mail.journal.db import Journal
+from claude_mail.workspace.checkout import upkeep
 from support import stand_in as agent
 from support.mock_api import MockApi, bash
 from support.rig import write
-from support.talk import alive, answer, exchange, git, poll, sql, text
+from support.talk import alive, answer, exchange, git, poll, quoting, sql, text
 from support.waiting import until
 
 POEM = "".join(f"line {number}\n" for number in range(1, 21))
@@ -66,8 +68,9 @@ def test_work_comes_home_is_applied_and_undone(world, desk):
     assert "git ignores them: poem.txt.db" in text(applied) and 'Reply "apply"' not in text(applied)
     went = answer(world, applied, "go")
     assert (desk / ".envrc").read_text() == "y\n" and not (world.folder / "ran").exists()
-    answer(world, went, "undo")
-    answer(world, applied, "undo")
+    for mail in (went, applied):
+        world.ask(quoting(mail, "undo"), reply_to=mail)
+    poll(world)
     assert git(desk, "status", "--short") == "M poem.txt" and "nine" not in (desk / "poem.txt").read_text()
 
     write(desk / "poem.txt", POEM.replace("line 9", "NINE"))
@@ -81,16 +84,18 @@ def test_work_comes_home_is_applied_and_undone(world, desk):
 
 
 def test_an_idle_checkout_is_removed_and_a_reply_gets_it_back(world, desk):
-    will_run(world, "echo draft > draft.txt")
-    first = exchange(world, "Begin", subject=subject(world, "Draft"))
-    will_run(world, "echo rows > app.db")
-    exchange(world, "Fill it", subject=subject(world, "Data"))
+    for name, file in (("Draft", "draft.txt"), ("Data", "app.db")):
+        agent.script(world, agent.call("Bash", command=f"echo draft > {file}"), when=name)
+        world.ask("Begin", subject=subject(world, name))
+    poll(world)
+    [first] = [mail for mail in world.sent if "Draft" in mail["Subject"]]
 
     def names_after(days):
         sql(world, "UPDATE threads SET touched = ?", time.time() - days * 86400)
         sql(world, "DELETE FROM facts WHERE name = 'pruned'")
         poll(world)
-        return {c["name"]: c["kept_for"] for c in json.loads(world.run("checkouts", "list", "--json").stdout)}
+        with Journal(world.settings()) as journal:
+            return {found.name: found.kept_for for found in upkeep.listed(journal)}
 
     assert names_after(13) == {"data": [], "draft": []}
     assert names_after(15) == {"data": ["the ignored app.db"]}
@@ -100,6 +105,7 @@ def test_an_idle_checkout_is_removed_and_a_reply_gets_it_back(world, desk):
     assert agent.runs(world)[-1].calls[0].output.strip() == "?? draft.txt"
 
     assert names_after(100)["data"] == ["the ignored app.db"] and not sql(world, "SELECT * FROM threads")
+    assert json.loads(world.run("checkouts", "list", "--json").stdout)[0]["size"] > 0
     refused = world.run("checkouts", "remove", "data")
     assert refused.returncode == 1 and "app.db" in refused.stderr
     assert world.run("checkouts", "remove", "data", "--force").returncode == 0
@@ -110,11 +116,12 @@ def test_a_question_follows_the_owner_and_a_shared_thread_stays_shared(world, de
     world.configure(CHECKOUT="shared")
     shared = exchange(world, "Hello")
     world.configure(CHECKOUT="thread")
-    answer(world, shared, "And now?")
     write(desk / "node_modules/left/index.js")
-    asked = exchange(world, "What is this?", subject=subject(world, "Why"))
-    checkout = world.state_dir / "checkouts/why"
-    assert [run.cwd for run in agent.runs(world)] == [str(desk), str(desk), str(checkout)]
+    world.ask("And now?", reply_to=shared)
+    world.ask("What is this?", subject=subject(world, "Why"))
+    poll(world)
+    checkout, [asked] = world.state_dir / "checkouts/why", [m for m in world.sent if "Why" in m["Subject"]]
+    assert sorted(run.cwd for run in agent.runs(world)) == [str(checkout), str(desk), str(desk)]
     assert (checkout / "node_modules/left/index.js").exists()
     git(desk, "commit", "--allow-empty", "-m", "Later")
     answer(world, asked, "And since my commit?")
@@ -150,19 +157,18 @@ def test_another_sender_gets_no_secret_and_cannot_apply(world, desk):
         '[url "https://CANARY@a.example"]\ninsteadOf = a\n[core]\nsshCommand = CANARY',
     )
     (desk / "key").symlink_to(world.env_file)
-    will_run(world, "mkdir state; echo x > state/journal.sqlite; echo y > new; git add -f state")
-    first = exchange(world, "Do it", subject=subject(world, "Guest"), sender=guest)
-    checkout = state / "checkouts/guest"
+    work = "mkdir state; echo x > state/journal.sqlite; echo y > new; git add -f state"
+    agent.script(world, *(agent.call("Bash", command=command) for command in (work, "git push")))
+    exchange(world, "Do it", subject=subject(world, "Guest"), sender=guest)
+    [first], checkout = [mail for mail in world.sent if guest in mail["To"]], state / "checkouts/guest"
     assert (checkout / ".env").exists() and [file.name for file in checkout.glob("state/*")] == [
         "journal.sqlite"
     ]
     assert "CANARY" not in (checkout / ".git/config").read_text() and (checkout / "key").is_symlink()
-    assert (
-        "owner's alone" in text(answer(world, first, "apply", sender=guest)) and not (desk / "new").exists()
-    )
-
-    will_run(world, "mkdir state; echo x > state/journal.sqlite; echo y > new; git add -f state")
-    applied = answer(world, exchange(world, "Do it"), "apply")
+    assert "owner's alone" in text(answer(world, first, "apply", sender=guest))
+    assert not (desk / "new").exists()
+    [for_owner] = [mail for mail in world.sent if world.owner in mail["To"]]
+    applied = answer(world, for_owner, "apply")
     assert "Not applied, as private" in text(applied) and (desk / "new").exists()
 
 
@@ -227,16 +233,18 @@ def test_four_threads_and_the_owner_at_once_with_the_real_cli(world, desk, real_
             return bash("git push -u origin HEAD")
         return "Done."
 
+    stand_in = world.settings().values["CLAUDE_BIN"]
     with MockApi() as api:
         api.attach(world, real_claude)
         api.script(*[model] * 40)
         for name in names:
             world.ask(f"Plant {name}", subject=subject(world, name))
         poll(world)
-        for held in list(world.sent):
-            world.ask("go", reply_to=held)
-        poll(world)
         output = api.result(work["amber"])
+    world.configure(CLAUDE_BIN=stand_in)  # the pushes are ours to make, and it starts far sooner
+    for held in list(world.sent):
+        world.ask("go", reply_to=held)
+    poll(world)
     assert all(part in output for part in ("\nOK", "price 2", "npm passed", "teal\nonce")), output
     assert output.count("once") == 1
     for name in names:

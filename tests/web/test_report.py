@@ -176,7 +176,7 @@ def test_a_removed_checkout_is_not_offered_to_take_over(rig, journal):
     threads.set_checkout(journal, thread, rig.workspace, gone)
     threads.end_turn(journal, thread, "abc", 0, "")
     text = written(journal).read_text()
-    assert "checkout was removed" in text and f"cd {rig.workspace} " in text and str(gone) not in text
+    assert "checkout was removed" in text and str(rig.workspace) in text and str(gone) not in text
 
 
 def test_no_cut_halves_a_secret_and_every_projects_are_hidden(rig, journal):

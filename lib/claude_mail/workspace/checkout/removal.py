@@ -101,7 +101,7 @@ def _unknown_repositories(seen: View) -> Iterator[str]:
 
 
 def ignored_work(seen: View) -> Iterator[str]:
-    """Ignored files that neither we nor a build made. A folder that ignores itself is listed with its parts."""
+    """What neither we nor a build made. A folder that ignores itself is listed with its parts."""
     names = seen.git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     listed = {Path(name) for name in names}
     for name in names:
