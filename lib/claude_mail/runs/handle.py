@@ -163,7 +163,9 @@ def _go_or_no(run: Run) -> Outcome | None:
         return Outcome(Ending.HALTED)
     if approvals.has_changed(run):
         context.note("approval", "asked again: what the list showed has changed")
-        text = "Nothing was carried out, because things have changed since that list. This is how it is now."
+        text = (
+            "Nothing was carried out, because something has changed since that list. This is how it is now."
+        )
         finish.answer(run.mailer, context, Answer(text), approvals.listing(run))
         return None
     return approvals.carry_out(run)
