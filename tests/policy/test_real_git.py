@@ -67,7 +67,7 @@ def test_a_part_of_a_repository_commits(rig, api):
     rig.run()
     assert git(repo, "ls-tree", "-r", "--name-only", "main").split() == ["notes.txt", "web/page"]
     assert git(repo, "status", "-sb").splitlines() == ["## next...origin/main", "?? api/"]
-    assert not (repo / ".git/hooks/pre-push").exists() and (repo / ".git/FETCH_HEAD.held").is_symlink()
+    assert not any((repo / ".git" / name).exists() for name in ("hooks/pre-push", "FETCH_HEAD"))
     assert "CANARY" not in api.seen
 
 

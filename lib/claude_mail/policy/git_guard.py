@@ -27,7 +27,8 @@ Note = dict[str, Any]
 MARK = "claude-mail.madebyrun"  # in a repository whose remotes a run chose
 _CONFIGS = ("config", "config.worktree")
 _REBASE = "rebase-merge/git-rebase-todo"
-_JUDGED_APART = r"(/(config|config\.worktree|commondir|hooks(/[^/]*)?)|\.held)$"
+# Or set aside already, by us or by claude's sandbox.
+_JUDGED_APART = r"(/(config|config\.worktree|commondir|hooks(/[^/]*)?)|\.held|-quarantine-\w+)$"
 _HARMLESS = (  # of `key=value`
     r"(core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
     r"|autocrlf|eol|sparsecheckout\w*)|extensions\.(objectformat|refstorage|worktreeconfig)|index\.sparse"
