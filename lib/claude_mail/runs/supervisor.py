@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from claude_mail.job import Correction, Supervisor
@@ -30,11 +30,8 @@ class Run(Supervisor):
         self.latest_words = ""
         self.newest_at_start = requests.newest_id(context.journal)  # only a later request can steer it
         self.offered: deque[Correction] = deque()
-        self.furnish: Callable[[], None] | None = None  # what a new checkout lacks until its first change
 
     def before_change(self) -> str:
-        if self.furnish:
-            self.furnish()
         if not self.changes.spans:  # a value that the run then deletes stays hidden
             secrets.remember(self.context.settings, self.context.workspace)
         return self.changes.before_change()
