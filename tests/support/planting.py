@@ -1,5 +1,6 @@
 """Scripts for any agent's sandbox: everyday git, and each way to leave git a program to run later."""
 
+import re
 import shlex
 import subprocess
 
@@ -14,6 +15,7 @@ git switch -c plain --no-track origin/one; git branch followed origin/one
 git branch --unset-upstream followed
 git branch late main; git branch --set-upstream-to=origin/main late
 git branch -m main trunk
+git branch gone origin/one; git branch -d gone
 echo more >> notes.txt; git stash; git switch trunk; git stash pop
 git commit -qam More; git merge --no-edit one
 for step in "switch editor" "merge origin/editor" "pull --no-rebase . origin/editor"
@@ -43,7 +45,7 @@ def assert_everyday_worked(repo, output):
         "renamed>origin/two", "three>origin/three", "trunk>origin/main",
     ]  # fmt: skip
     assert (git(repo, "status", "-s"), git(repo, "config", "branch.trunk.rebase")) == ("", "true")
-    assert "branch.main" not in git(repo, "config", "--local", "--list")
+    assert not re.search(r"branch\.(main|gone)", git(repo, "config", "--local", "--list"))
 
 
 def planted(workspace, ran):

@@ -106,6 +106,15 @@ class Git:
         self.ask("config", "--file", self._wishes, "--remove-section", f"branch.{old}" * (not copy))
         return self.wish(new, was=new if copy else was, **kept)
 
+    def delete(self, words: list[str]) -> int:
+        before, env = self.branches(), os.environ | {"LC_ALL": "C"}
+        done = subprocess.run([*self.start, "branch", *words], env=env, stderr=subprocess.PIPE)
+        sys.stderr.buffer.write(re.sub(rb"(?m)^\w+: .*config.file.*\n", b"", done.stderr))
+        for branch in {*before} - {*self.branches()}:
+            if self.ask("config", f"branch.{branch}.merge"):
+                self.wish(branch)
+        return done.returncode
+
     def follow(self, branch: str, ref: str) -> int:
         if ref.startswith("refs/heads/"):
             return self.wish(branch, remote=".", merge=ref)
@@ -152,6 +161,8 @@ def main(program: str, folder: str, *given: str) -> int:
         os.execv(program, [program, *given])
     if options & {"-m", "-M", "--move", "-c", "-C", "--copy"} and names:
         return git.rename(words, names, copy=bool(options & {"-c", "-C", "--copy"}))
+    if options & {"-d", "-D", "--delete"}:
+        return git.delete(words)
     if options & {"-u", "--set-upstream-to"} and names:
         return git.follow([*names, git.current()][1], git.ask("rev-parse", "--symbolic-full-name", names[0]))
     if "--unset-upstream" in options:
