@@ -178,11 +178,12 @@ def test_programs_keep_away_from_what_an_agent_wrote(rig, commands):
 def test_programs_get_no_secret_and_show_none(rig, commands, monkeypatch):
     monkeypatch.setenv("MAIL_PASSWORD", PASSWORD)
     rig.configure(AGENT_ENV="ANTHROPIC_API_KEY", ANTHROPIC_API_KEY="a-key", HOOK="a-hook", OTHER="other")
+    rig.configure(HOOK_TOKEN="s3cr3t-of-the-hook")
     file = write(rig.folder / "secrets", f"{PASSWORD} {PHRASE}\n")
-    commands.add(env="run: [env]\nenv: HOOK", leak=f"run: [cat, {file}]")
+    commands.add(env="run: [env]\nenv: [HOOK, HOOK_TOKEN]", leak=f"run: [cat, {file}]")
     commands.add(blurt=f"run: [sh, -c, 'cat {file} >&2; false']")
     shown = run(rig, "/run env").text
-    assert "HOOK=a-hook" in shown
+    assert "HOOK=a-hook" in shown and "HOOK_TOKEN=[hidden]" in shown
     assert not any(word in shown for word in ("MAIL_PASSWORD", "ANTHROPIC", "OTHER"))
     assert run(rig, "/run leak | log").text == commands.log.read_text().strip() == "[hidden] [hidden]"
     assert "[hidden] [hidden]" in run(rig, "/run blurt").text

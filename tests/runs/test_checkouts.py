@@ -170,6 +170,11 @@ def test_another_sender_gets_no_secret_and_cannot_apply(world, desk):
     [for_owner] = [mail for mail in world.sent if world.owner in mail["To"]]
     applied = answer(world, for_owner, "apply")
     assert "Not applied, as private" in text(applied) and (desk / "new").exists()
+    for_guest = world.sent[-2]
+    assert "+y" in text(applied) and "+y" not in text(for_guest)
+    assert (
+        "Only the owner" in text(answer(world, for_guest, "undo", sender=guest)) and (desk / "new").exists()
+    )
 
 
 def python_project(desk):

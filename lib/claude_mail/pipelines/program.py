@@ -16,8 +16,10 @@ from claude_mail.errors import Problem
 from claude_mail.job import Ending, Job, Outcome
 from claude_mail.pipelines.command import Command, fill
 from claude_mail.pipelines.plan import Step
+from claude_mail.policy import secrets
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.records import Workspace
+from claude_mail.text import Redactor
 
 MAX_OUTPUT = 5_000_000
 _LAST_WORDS = 1500  # characters of a failed program's error output
@@ -65,7 +67,12 @@ def run(step: Step, data: str, job: Job, halt: threading.Event) -> Outcome:
         return Outcome(Ending.FAILED, f"It could not be started: {error}.")
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    redact, seconds = job.settings.redact, child.clock.seconds
+    hide_own = Redactor(secrets.known(job.settings, {name: env[name] for name in step.command.env}))
+    seconds = child.clock.seconds
+
+    def redact(text: str) -> str:
+        return hide_own(job.settings.redact(text))
+
     if not child.code and not child.stopped:
         return Outcome(Ending.DONE, redact(output.decode(errors="replace")), seconds)
     said = redact((child.stderr or output).decode(errors="replace")).strip()[-_LAST_WORDS:]

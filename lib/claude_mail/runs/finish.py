@@ -11,11 +11,11 @@ from claude_mail.journal import changes, events, requests, transitions
 from claude_mail.journal.transitions import Answered
 from claude_mail.mail.compose import Letter, reply_subject
 from claude_mail.mail.text import written
-from claude_mail.records import Approval, Button, Held, Mail, Ready
+from claude_mail.records import ActionKind, Approval, Button, Held, Mail, Ready
 from claude_mail.replies.answer import Answer, HeldItem, compose_answer
 from claude_mail.replies.diff import redacted
 from claude_mail.runs import buttons, follow_ups, lists
-from claude_mail.runs.changes import has_changes
+from claude_mail.runs.changes import has_changes, spans_of
 from claude_mail.runs.context import Context, Mailer
 from claude_mail.runs.lists import Listing
 from claude_mail.text import count
@@ -56,12 +56,16 @@ def answer(mailer: Mailer, context: Context, reply: Answer, listing: Listing | N
     if asker == owner:
         mails = [_Draft(context, owner, _reply_to(context), own)]
     else:
-        # The output of what the owner approved may hold more than this sender may read.
-        mails = [_Draft(context, asker, _reply_to(_last_of_asker(context)), own._replace(results=()))]
+        # The output of what the owner approved, and their own tree, hold more than this sender may read.
+        own = own._replace(results=())
+        if changed_elsewhere(context):
+            own = own._replace(diff=b"", others=())
+        mails = [_Draft(context, asker, _reply_to(_last_of_asker(context)), own)]
         if context.by_owner or not all(held.shown for held in listing.actions):
             mails.append(_Draft(context, owner, _to_owner(context), reply._replace(asked_by=asker)))
     for mail in mails if has_changes(journal, context.id) else ():
-        mail.offer("Undo", context.id)
+        if mail.recipient == owner or not changed_elsewhere(context):
+            mail.offer("Undo", context.id)
     for mail in mails if reply.follow_ups else ():
         mail.offer("Stop", context.id)
     _store(mailer, context, mails, listing, reply)
@@ -102,8 +106,8 @@ def _store(
     redact = context.redactor()
     excused = contents.doubt if contents.doubted == "go" else ""
     for mail in mails:
-        mail.reply = mail.reply._replace(held=tuple(map(_item, listing.actions)))
         approves = bool(listing.actions) and mail.recipient == context.settings.owner
+        mail.reply = mail.reply._replace(held=[_item(held, approves) for held in listing.actions])
         if approves:
             mail.reply = _with_others_changes(mail.reply, listing)._replace(
                 code=lists.new_code(context.journal)
@@ -136,10 +140,17 @@ def _with_others_changes(reply: Answer, listing: Listing) -> Answer:
     return reply._replace(diff=reply.diff + listing.diff)
 
 
-def _item(held: Held) -> HeldItem:
+def changed_elsewhere(context: Context) -> bool:
+    """In the owner's tree, from a checkout."""
+    return any(span.folder != str(context.workspace.path) for span in spans_of(context))
+
+
+def _item(held: Held, for_owner: bool) -> HeldItem:
+    """The details of one of our own actions can quote the owner's files."""
     action = held.action
+    details = action.details if for_owner or action.kind is not ActionKind.OWN else ()
     keeps = [grant.meaning for grant in action.grants]
-    return HeldItem(action.text, action.folder, action.reason, action.details, held.number, keeps)
+    return HeldItem(action.text, action.folder, action.reason, details, held.number, keeps)
 
 
 def _explain_doubt(context: Context, mail: _Draft) -> None:
