@@ -173,7 +173,7 @@ def test_another_sender_gets_no_secret_and_cannot_apply(world, desk):
     for_guest = world.sent[-2]
     assert "+y" in text(applied) and "+y" not in text(for_guest)
     assert (
-        "Only the owner" in text(answer(world, for_guest, "undo", sender=guest)) and (desk / "new").exists()
+        "only the owner" in text(answer(world, for_guest, "undo", sender=guest)) and (desk / "new").exists()
     )
 
 

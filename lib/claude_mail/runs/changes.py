@@ -217,6 +217,11 @@ def has_changes(journal: Journal, request: int) -> bool:
     return bool(changes.spans(journal, request))
 
 
+def changed_elsewhere(context: Context) -> bool:
+    """Whether it changed the owner's tree, from a checkout."""
+    return any(span.folder != str(context.workspace.path) for span in spans_of(context))
+
+
 def spans_of(context: Context) -> list[Span]:
     spans = changes.spans(context.journal, context.id)
     return [span._replace(folder=span.folder or str(context.workspace.path)) for span in spans]

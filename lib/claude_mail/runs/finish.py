@@ -15,7 +15,7 @@ from claude_mail.records import ActionKind, Approval, Button, Held, Mail, Ready
 from claude_mail.replies.answer import Answer, HeldItem, compose_answer
 from claude_mail.replies.diff import redacted
 from claude_mail.runs import buttons, follow_ups, lists
-from claude_mail.runs.changes import has_changes, spans_of
+from claude_mail.runs.changes import changed_elsewhere, has_changes
 from claude_mail.runs.context import Context, Mailer
 from claude_mail.runs.lists import Listing
 from claude_mail.text import count
@@ -138,11 +138,6 @@ def _with_others_changes(reply: Answer, listing: Listing) -> Answer:
     else:
         reply = reply._replace(others=tuple(dict.fromkeys((*reply.others, *listing.changes))))
     return reply._replace(diff=reply.diff + listing.diff)
-
-
-def changed_elsewhere(context: Context) -> bool:
-    """In the owner's tree, from a checkout."""
-    return any(span.folder != str(context.workspace.path) for span in spans_of(context))
 
 
 def _item(held: Held, for_owner: bool) -> HeldItem:

@@ -12,7 +12,7 @@ from claude_mail.journal import changes, requests
 from claude_mail.journal.db import Journal
 from claude_mail.replies.answer import Answer
 from claude_mail.runs import finish
-from claude_mail.runs.changes import by_folder, spans_of, store_of
+from claude_mail.runs.changes import by_folder, changed_elsewhere, spans_of, store_of
 from claude_mail.runs.context import Context
 from claude_mail.runs.supervisor import Run
 
@@ -41,6 +41,8 @@ def _by_mail(run: Run, redo: bool) -> Outcome | None:
 
     try:
         target = _undone_in(run.context) if redo else answered_by(run.context)
+        if changed_elsewhere(target) and not run.context.by_owner:
+            raise Problem("only the owner can change their own tree")
         text = put_back(target, lock, redo).text
     except _Halted:
         return Outcome(Ending.HALTED)
