@@ -321,6 +321,7 @@ def test_passing_faults_blame_neither_the_password_nor_the_folder(clear):
         "NO [LIMIT] LOGIN Rate limit hit.",
         "NO [SERVERBUG] LOGIN Server error",
         "NO [OVERQUOTA] Wait",
+        "NO [ALERT] Service is busy, please retry",
     ]
     at_select = ["NO [UNAVAILABLE] Later", "BAD User is authenticated but not connected."]
     for fault in at_login + at_select:
@@ -328,6 +329,9 @@ def test_passing_faults_blame_neither_the_password_nor_the_folder(clear):
         clear.proxy.rewrite = lambda chunk, good=good, fault=fault: re.sub(good, f"{fault}\r".encode(), chunk)
         with pytest.raises(Unreachable, match=re.escape(fault[4:])), imap(clear) as client:
             client.open_and("Orders", client.unseen)
+    clear.proxy.rewrite = lambda chunk: re.sub(rb"\w+ OK .*Authentication succ.*", b"* BYE Restart\r", chunk)
+    with pytest.raises(Unreachable, match="Restart"):
+        imap(clear)
 
 
 def test_opening_and_searching_take_one_round_trip(tmp_path, server):

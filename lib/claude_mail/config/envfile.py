@@ -77,8 +77,10 @@ def _doubt(name: str, typed: str, value: str, base: Path) -> str:
         return "the value runs past its line or holds an escape: close its quote, or use 'single quotes'"
     if typed.lstrip().startswith(("'", '"')):
         return ""
-    if re.fullmatch("[“”„‘’].*[“”‘’]", value):
+    if value.startswith(tuple("“”„‘’")) and value[1:].endswith(tuple("“”‘’")):
         return "the value is in curly quotes: use straight ones"
+    if "#" not in typed:
+        return ""
     if name.endswith(_FREE_TEXT) and re.search(r"\s#[^\s#]", re.split(r"\s#+\s", typed)[0]):
         return "is '#' part of the value? Quote the value, or put a space after '#' to start a comment"
     if (

@@ -110,7 +110,7 @@ def path(what: str, text: str, base: Path, follow_links: bool = True) -> Path:
     place = base
     for name in Path(typed).parts:
         place /= name
-        if (doubt := _mistaken_for(name)) and not os.path.lexists(place):
+        if not os.path.lexists(place) and (doubt := _mistaken_for(name)):
             raise SettingsError(f"{what}: write out {text!r} in full: {doubt}")
     return Path(os.path.realpath(place)) if follow_links else place
 

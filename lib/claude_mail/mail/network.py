@@ -18,7 +18,7 @@ PASSING = (
     r"(?i)UNAVAILABLE|INUSE|\[(?:LIMIT|SERVERBUG|OVERQUOTA|THROTTLED)\]|socket error|too many|temporar"
     r"|\blater\b|try again in|throttl|(?:bandwidth|rate|connection) limit|not connected|system error"
     r"|(?:internal|server|backend) (?:error|problem)|maximum number of connections|\bbusy\b|overload"
-    r"|maintenance|shutting down|timed? ?out|not available"
+    r"|maintenance|shutting down|timed? ?out|service (?:is )?not available"
 )
 _PUBLIC_CAS = 50  # a folder with fewer, such as Homebrew's, holds only those that its owner added
 

@@ -179,7 +179,7 @@ def _log_in(server: Server) -> smtplib.SMTP:
             raise SettingsError(f"{server} offers no STARTTLS: check {server.prefix}_PORT") from None
         if isinstance(error, smtplib.SMTPAuthenticationError) and error.smtp_code >= 500:
             said = _said((error.smtp_code, error.smtp_error)).replace(credential, "[hidden]")
-            if re.search(network.PASSING, said):
+            if re.search(network.PASSING, said) and not said.startswith("535"):  # which means a bad login
                 raise Unreachable(f"{server} cannot log us in now: {said}") from None
             cure = f"check {server.secret.source}"
             raise LoginRefused(f"{server} refused the login of {server.user} ({said}): {cure}") from None
