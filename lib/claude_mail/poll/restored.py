@@ -1,13 +1,16 @@
 """A journal from a backup is behind the mailbox, whose marks and Sent folder say what has happened since."""
 
+import logging
 from collections.abc import Callable
+from functools import partial
 
 from claude_mail.journal import approvals, outgoing, requests, transitions
 from claude_mail.journal.db import Journal
 from claude_mail.mail import folder
-from claude_mail.mail.imap import SEEN, Imap
+from claude_mail.mail.imap import SEEN, Imap, Stored
 from claude_mail.poll import labels, marks
 from claude_mail.poll.inbox import Inbox, fetched_well
+from claude_mail.poll.resending import note
 from claude_mail.records import HeldState, Mail, Request, State
 
 _UNANSWERED = (State.WAITING, State.RUNNING, State.JOINED)
@@ -15,32 +18,40 @@ _UNANSWERED = (State.WAITING, State.RUNNING, State.JOINED)
 
 def catch_up(journal: Journal, inbox: Inbox) -> None:
     """Before a pass starts any request, or sends any mail, that an earlier one recorded."""
-    _finish_answered(journal, inbox)
-    for mail in outgoing.first_sendings(journal):
-        if _sent_shows(
-            inbox, lambda imap, message_id: folder.holds(imap, "Sent", message_id), mail.message_id
-        ):
+    unanswered, unsent = requests.in_state(journal, *_UNANSWERED), outgoing.first_sendings(journal)
+    stored = _mails(inbox, [*unanswered, *(requests.get(journal, mail.request) for mail in unsent)])
+    for number in (request.id for request in unanswered):
+        request = requests.get(journal, number)  # finishing one finishes those that joined it
+        if request.state in _UNANSWERED and _was_answered(journal, inbox, request, stored.get(number)):
+            _finish(journal, request)
+    for mail in unsent:
+        if _may_be_done(stored.get(mail.request)) and _sent_shows(inbox, _holds, mail.message_id):
             with journal.transaction():
                 outgoing.filed(journal, mail)
-                detail = f"Sent holds {mail.message_id}, so it is not sent again"
-                requests.note(journal, requests.get(journal, mail.request), "settled", detail)
+                note(journal, mail, "settled", f"Sent holds {mail.message_id} already", logging.INFO)
 
 
-def _finish_answered(journal: Journal, inbox: Inbox) -> None:
-    origins = {r.id: r.origin for r in requests.in_state(journal, *_UNANSWERED) if isinstance(r.origin, Mail)}
-    uids = [origin.uid for origin in origins.values() if origin.uidvalidity == inbox.uidvalidity]
-    present = {(inbox.uidvalidity, m.uid): m for m in (fetched_well(inbox.fetch(uids, "")) if uids else ())}
-    for number, origin in origins.items():
-        request = requests.get(journal, number)  # finishing one finishes those that joined it
-        mail = present.get((origin.uidvalidity, origin.uid))
-        if request.state not in _UNANSWERED:
-            continue
-        # It has no mark to show if it has left the folder, or if the release before answered it.
-        unclear = bool(origin.message_id) and (not mail or SEEN in mail.flags)
-        if (mail and marks.is_answered(inbox.imap, mail)) or (
-            unclear and _sent_shows(inbox, lambda imap, to: _has_answer(journal, imap, to), origin.message_id)
-        ):
-            _finish(journal, request)
+def _mails(inbox: Inbox, wanted: list[Request]) -> dict[int, Stored]:
+    """By request, with their flags. One that has left the folder is missing."""
+    origins = {r.id: r.origin for r in wanted if isinstance(r.origin, Mail)}
+    by_uid = {mail.uid: number for number, mail in origins.items() if mail.uidvalidity == inbox.uidvalidity}
+    return {by_uid[mail.uid]: mail for mail in fetched_well(inbox.fetch(list(by_uid), ""))} if by_uid else {}
+
+
+def _may_be_done(mail: Stored | None) -> bool:
+    """The release before marked a request only as seen."""
+    return not mail or SEEN in mail.flags
+
+
+def _was_answered(journal: Journal, inbox: Inbox, request: Request, mail: Stored | None) -> bool:
+    if mail and marks.is_answered(inbox.imap, mail):
+        return True
+    asked = request.origin.message_id if isinstance(request.origin, Mail) else ""
+    return bool(asked) and _may_be_done(mail) and _sent_shows(inbox, partial(_has_answer, journal), asked)
+
+
+def _holds(imap: Imap, message_id: str) -> bool:
+    return folder.holds(imap, "Sent", message_id)
 
 
 def _has_answer(journal: Journal, imap: Imap, to: str) -> bool:
