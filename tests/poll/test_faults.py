@@ -6,23 +6,21 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from claude_mail.demo.smtp_server import SmtpServer
+from support import crashing
 from support import stand_in as agent
 from support.proxy import Proxy
 from support.talk import alive, answer, exchange, folder, header, poll, quoting, sql, text, unseen
 from support.waiting import until
 
-CRASHING = Path(__file__).parents[1] / "support" / "crashing.py"
 
-
-def crash_at(world, step):
-    return subprocess.run(
-        [sys.executable, CRASHING, str(step)], env=world.environ(), capture_output=True, text=True
-    )
+@pytest.fixture
+def make_pass(plain_world):
+    with crashing.passes(plain_world) as make:
+        yield make
 
 
 def assert_answered_once(world, asked, mark):
@@ -47,30 +45,32 @@ def kill(process, number=signal.SIGKILL):
     process.wait(30)
 
 
-def test_killed_at_every_step_of_a_requests_life(plain_world):
+def test_killed_at_every_step_of_a_requests_life(plain_world, make_pass):
     world = plain_world
     world.ask("Count the steps")
-    steps = int(crash_at(world, 0).stdout)
+    steps = int(make_pass()[1].split()[-1])
     assert steps > 20
     for step in range(1, steps + 1):
         asked = world.ask(mark := f"(killed at {step})")
-        crash_at(world, step)
-        poll(world)
+        make_pass(step)
+        assert make_pass()[0] == 0
         assert_answered_once(world, asked, mark)
     assert len(folder(world, "Sent")) == steps + 1
 
 
-def test_killed_at_every_step_of_an_approval(plain_world):
+def test_killed_at_every_step_of_an_approval(plain_world, make_pass):
     world, log = plain_world, plain_world.folder / "ran"
     world.configure(CLAUDE_PERMISSION_MODE="acceptEdits")
     step, killed = 0, True
     while killed:
         step += 3
         agent.script(world, agent.call("Bash", command=f"echo {step} >> {log}"))
-        held = exchange(world, f"Step {step}")
+        world.ask(f"Step {step}")
+        assert make_pass()[0] == 0
+        held = world.sent[-1]
         go = world.ask(quoting(held, "go"), reply_to=held)
-        killed = crash_at(world, step).returncode != 0
-        poll(world)
+        killed = make_pass(step)[0] != 0
+        assert make_pass()[0] == 0
         ran = log.read_text().split().count(str(step)) if log.exists() else 0
         assert world.sent[-1]["In-Reply-To"] == header(go, "Message-ID")
         assert ran == 1 or (ran == 0 and re.search("interrupted|not run", text(world.sent[-1])))
@@ -78,7 +78,7 @@ def test_killed_at_every_step_of_an_approval(plain_world):
 
 
 @pytest.mark.parametrize("server", ["IMAP", "SMTP"])
-def test_a_server_breaks_at_every_step(plain_world, server):
+def test_a_server_breaks_at_every_step(plain_world, make_pass, server):
     world = plain_world
     with Proxy(getattr(world, server.lower()).port) as proxy:
         world.configure(**{f"{server}_PORT": proxy.port})
@@ -86,9 +86,9 @@ def test_a_server_breaks_at_every_step(plain_world, server):
         for step in range(1, proxy.chunks + 1):
             asked = world.ask(mark := f"(cut at {step})")
             proxy.cut_at = proxy.chunks + step
-            assert "Traceback" not in world.run("poll").stderr
+            make_pass()
             proxy.cut_at = None
-            poll(world)
+            assert make_pass()[0] == 0
             assert_answered_once(world, asked, mark)
         assert proxy.cuts >= 5
 

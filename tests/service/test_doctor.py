@@ -146,11 +146,23 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_each_failure_names_its_cure(machine, world, fault):
-    provoke, check, cure = FAULTS[fault]
-    provoke(machine, world)
-    assert cure in said(examine(machine), "fail")[check]
+TOGETHER = [  # since each check stands alone
+    ("imap down", "smtp down", "dns down", "no claude", "open settings"),
+    ("switched off", "no workspace", "imap login", "not claude"),
+    ("never ticked", "rails", "imap folder", "smtp login", "old claude"),
+    ("stale tick", "certificate", "logged out"),
+    ("last pass", "no phrase", "envelope"),
+]
+ALONE = [(fault,) for fault in FAULTS if not any(fault in group for group in TOGETHER)]
+
+
+@pytest.mark.parametrize("faults", TOGETHER + ALONE, ids=", ".join)
+def test_each_failure_names_its_cure(machine, world, faults):
+    for provoke, _, _ in map(FAULTS.get, faults):
+        provoke(machine, world)
+    failures = said(examine(machine), "fail")
+    for _, check, cure in map(FAULTS.get, faults):
+        assert cure in failures[check]
 
 
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux's sandbox needs programs")
