@@ -60,7 +60,7 @@ def crash_at(fatal):
     watch(step, Imap, "append")
     watch(step, Smtp, "send")
     watch(step, subprocess.Popen, "__init__")
-    status = cli.main(["poll", "--json"])
+    status = cli.main(["poll", "--verbose"])
     print(next(steps) - 1)
     sys.exit(status)
 

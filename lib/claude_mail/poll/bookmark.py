@@ -6,7 +6,7 @@ or one for other UIDs, only unseen mail is new.
 """
 
 import time
-from zlib import crc32
+from binascii import crc32
 
 from claude_mail.journal.bookmark import Bookmark, store
 from claude_mail.journal.db import Journal

@@ -17,7 +17,6 @@ from claude_mail.errors import Problem
 from claude_mail.journal import lock
 from claude_mail.logs import log
 from claude_mail.mail.dial import Connection
-from claude_mail.poll.meanwhile import meanwhile
 
 if TYPE_CHECKING:
     from claude_mail.journal.db import Journal
@@ -143,6 +142,8 @@ def _work(
     linger: bool,
 ) -> Problem | None:
     """Each import is made while a server is awaited."""
+    from claude_mail.poll.meanwhile import meanwhile
+
     with meanwhile(lambda: import_module("claude_mail.poll.early")):
         headers = inbox.fetch_ahead(new_mail) if new_mail else []
     from claude_mail.poll import early
