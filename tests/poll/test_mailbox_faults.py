@@ -13,6 +13,7 @@ import pytest
 from claude_mail.journal import expiry
 from claude_mail.journal.db import Journal
 from support import stand_in as agent
+from support.proxy import Proxy
 from support.talk import exchange, poll, quoting, sql, text, unseen
 from support.waiting import until
 
@@ -59,6 +60,16 @@ def test_read_mail_runs_once_if_it_is_new_and_never_if_it_is_old(request, server
     sql(world, "UPDATE facts SET value = json_set(value, '$.uidvalidity', 7) WHERE name = 'bookmark'")
     poll(world)
     assert prompts(world) == [["((new))"]] and len(world.sent) == 1
+
+
+def test_strangers_cause_no_smtp_login_and_one_connection_at_most(world):
+    exchange(world, "Hello")
+    with Proxy(world.smtp.port) as proxy:
+        world.configure(SMTP_PORT=proxy.port)
+        for _ in range(2):
+            world.ask("Spam", sender="eve@elsewhere.example")
+            poll(world)
+    assert proxy.connections <= 1 and len(world.smtp.logins) == 1
 
 
 def test_a_read_mail_that_is_deferred_is_not_forgotten(world):

@@ -52,3 +52,8 @@ def next_due(journal: Journal, after: float) -> float | None:
 def uids_in_hand(journal: Journal, uidvalidity: int) -> set[int]:
     sql = f"SELECT uid FROM requests WHERE {IN_HAND} AND uidvalidity = ?"
     return {uid for (uid,) in journal.rows(sql, uidvalidity)}
+
+
+def last_mail_was_a_request(journal: Journal) -> bool:
+    fates = "kind IN ('accepted', 'ignored', 'deferred', 'left')"
+    return bool(journal.value(f"SELECT kind = 'accepted' FROM events WHERE {fates} ORDER BY id DESC LIMIT 1"))

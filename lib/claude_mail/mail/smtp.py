@@ -5,7 +5,7 @@ import re
 import smtplib
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from claude_mail.config.servers import Server
@@ -59,16 +59,23 @@ class Smtp:
                 self._open, self._offered = None, []
                 network.forget_errors()
 
-    def connect(self, servers: Sequence[Server] = ()) -> tuple[Server, smtplib.SMTP]:
-        """Log in and send nothing. When no server works, the first one's failure is raised."""
+    def connect(
+        self, servers: Sequence[Server] = (), wanted: Callable[[], bool] = lambda: True
+    ) -> tuple[Server, smtplib.SMTP]:
+        """Log in and send nothing. When no server works, the first one's failure is raised.
+
+        `wanted` is asked between the greeting and the login.
+        """
         with self._lock:
             failures = []
             for server in servers or self._servers:
                 try:
-                    self._open = self._open or (server, _log_in(server))
+                    self._open = self._open or (server, _log_in(server, wanted))
                     return self._open
                 except Problem as failure:
                     failures.append(failure)
+                    if not wanted():
+                        break
             raise failures[0]
 
     def size_limit(self) -> int:
@@ -152,7 +159,7 @@ def _envelope(sender: str, recipients: Sequence[str]) -> list[str]:
     return [f"MAIL FROM:<{sender}>", *(f"RCPT TO:<{recipient}>" for recipient in recipients), "DATA"]
 
 
-def _log_in(server: Server) -> smtplib.SMTP:
+def _log_in(server: Server, wanted: Callable[[], bool]) -> smtplib.SMTP:
     context = None if server.tls == "none" else network.tls_context(server.ca_file)
     credential = server.credential()
     client: smtplib.SMTP | None = None
@@ -166,6 +173,9 @@ def _log_in(server: Server) -> smtplib.SMTP:
         if server.tls == "starttls":
             client.starttls(context=context)
         client.ehlo_or_helo_if_needed()
+        if not wanted():
+            client.quit()
+            raise Problem(f"{server} is not needed after all")
         if credential and client.has_extn("auth"):
             _authenticate(client, server, credential)
         assert client.sock

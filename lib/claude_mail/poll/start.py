@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,7 @@ from claude_mail.mail.dial import Connection
 
 if TYPE_CHECKING:
     from claude_mail.journal.db import Journal
+    from claude_mail.poll.early import Login
     from claude_mail.poll.inbox import Inbox
 
 HEARD_WITHIN = 10  # seconds that a command waits for a running pass to take notice
@@ -144,11 +146,15 @@ def _work(
     """Each import is made while a server is awaited."""
     from claude_mail.poll.meanwhile import meanwhile
 
-    with meanwhile(lambda: import_module("claude_mail.poll.early")):
-        headers = inbox.fetch_ahead(new_mail) if new_mail else []
-    from claude_mail.poll import early
+    @cache
+    def login() -> "Login":
+        from claude_mail.poll.early import Login
 
-    smtp = early.smtp(journal, (header for header in headers if not inbox.is_old(header)))
+        return Login(journal, bool(new_mail))
+
+    with meanwhile(lambda: (login(), import_module("claude_mail.gate.locks"))):
+        headers = inbox.fetch_ahead(new_mail) if new_mail else []
+    smtp = login().decide(header for header in headers if not inbox.is_old(header))
     from claude_mail.poll.loop import Loop
 
     return Loop(journal, inbox, smtp, deadline, linger).work(new_mail, problem)
