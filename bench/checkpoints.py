@@ -30,13 +30,11 @@ def checkpoints(delay: float = 0) -> Iterator[Row]:
     for repositories in (1, 40):
         with tempfile.TemporaryDirectory() as scratch:
             yield from _measure(Path(scratch), repositories)
-    yield from first_edit()
-    yield from with_data()
 
 
-def first_edit() -> Iterator[Row]:
+def first_edit(delay: float = 0) -> Iterator[Row]:
     """A whole pass whose agent edits one file. Left to itself, git packs a repository of this size."""
-    with mailbox() as world:
+    with mailbox(delay) as world:
         stand_in.install(world)
         _fill(world.workspace, COMMITTED_FILES)
         edits = count()
@@ -61,7 +59,7 @@ def first_edit() -> Iterator[Row]:
             yield Row(work, f"{first:.0f} ms", f"A later edit: {later:.0f} ms", f"{first / later:.2f}x")
 
 
-def with_data() -> Iterator[Row]:
+def with_data(delay: float = 0) -> Iterator[Row]:
     """The two checkpoints around one edit. The copies need 5 GB too, unless the disk can clone."""
     with tempfile.TemporaryDirectory() as scratch:
         workspace, edits = Path(scratch, "work"), count()
