@@ -4,6 +4,7 @@ import json
 import random
 import re
 import textwrap
+from difflib import SequenceMatcher
 from urllib.parse import quote
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from claude_mail.mail import content
 from claude_mail.mail.compose import Letter
 from claude_mail.mail.headers import Head
+from claude_mail.mail.text import compare
 from claude_mail.mail.text.html import to_text
 from claude_mail.mail.text.written import Sent, Word, read, remember
 from claude_mail.replies.answer import Answer, Button, HeldItem, compose_answer
@@ -286,3 +288,16 @@ def test_replies_from_real_clients(shared):
         seen = " ".join(written.text.split())
         assert [words for words in case["keep"] if words not in seen] == [], case["file"]
         assert [words for words in case["drop"] if words in seen] == [], case["file"]
+
+
+def test_the_blocks_are_those_of_difflib():
+    chance = random.Random(1)
+    for _ in range(500):
+        words = "abcdefghijkl"[: chance.randint(1, 12)]
+        ours = chance.choices(words, k=chance.randint(0, 60))
+        theirs = ours.copy()
+        for _ in range(chance.randint(0, 5)):
+            at = chance.randint(0, len(theirs))
+            theirs[at : at + chance.randint(0, 6)] = chance.choices(words, k=chance.randint(0, 6))
+        expected = SequenceMatcher(None, theirs, ours, autojunk=False).get_matching_blocks()[:-1]
+        assert compare._blocks(theirs, ours) == expected

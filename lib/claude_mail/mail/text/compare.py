@@ -7,8 +7,9 @@ Words that are missing do not matter: people trim quotes.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
+from functools import cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -86,16 +87,21 @@ def _masked(reply: str) -> str:
 
 def _best(reply: str, start: int, ours: Sequence[Sent]) -> Found | None:
     """The mail that is answered comes first, and is usually the one."""
+    tokens_of = cache(tokens)
     for mails in (ours[:1], ours[:_MOST_MAILS]):
         halves = [half for sent in mails for half in sent.text.split(PAGE_FOLLOWS) if half.strip()]
         quote = tokens(reply, start, 10_000 + max(map(len, halves), default=0))
-        pairs = set(pairwise(token.word for token in quote))
-        halves.sort(key=lambda half: -len(pairs.intersection(pairwise(words(half)))))
-        results = filter(None, (_align(reply, quote, half, ours[0].actions) for half in halves[:3]))
-        found = max(results, key=lambda each: (each.size, -len(each.typed)), default=None)
+        pairs = set(_pairs(quote))
+        halves.sort(key=lambda half: -len(pairs.intersection(_pairs(tokens_of(half)))))
+        results = (_align(reply, quote, half, tokens_of(half), ours[0].actions) for half in halves[:3])
+        found = max(filter(None, results), key=lambda each: (each.size, -len(each.typed)), default=None)
         if len(ours) == 1 or (found and found.share > 0.9 and not found.typed and found.purity > 0.9):
             break
     return found
+
+
+def _pairs(found: list[Token]) -> Iterator[tuple[str, str]]:
+    return pairwise([token.word for token in found])
 
 
 def _folded(word: str) -> str:
@@ -104,8 +110,9 @@ def _folded(word: str) -> str:
     return re.sub(r"[\xad\u200b-\u200d\u2060]", "", unicodedata.normalize("NFKC", word)).casefold()
 
 
-def _align(reply: str, quote: list[Token], text: str, actions: Sequence[str]) -> Found | None:
-    mail = tokens(text)
+def _align(
+    reply: str, quote: list[Token], text: str, mail: list[Token], actions: Sequence[str]
+) -> Found | None:
     theirs, ours = [token.word for token in quote], [token.word for token in mail]
     blocks = _believed(_blocks(theirs, ours), text, mail)
     if not blocks:
@@ -149,9 +156,31 @@ def _cuts_list(ours: list[str], blocks: list[Match], actions: list[list[str]]) -
 
 
 def _blocks(theirs: list[str], ours: list[str]) -> list[Match]:
+    return _Matcher(theirs, ours).get_matching_blocks()[:-1]
+
+
+class _Matcher(SequenceMatcher[str]):
+    """Finds a long match among runs of words. Few of those are equal, while each "the" equals every other."""
+
+    def __init__(self, theirs: list[str], ours: list[str]) -> None:
+        super().__init__(None, theirs, ours, autojunk=_is_repetitive(theirs, ours))
+        runs = [list(zip(*(each[at:] for at in range(_ANCHOR)), strict=False)) for each in (theirs, ours)]
+        self._runs = SequenceMatcher(None, runs[0], runs[1], autojunk=_is_repetitive(*runs))
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> Match:
+        more = _ANCHOR - 1
+        if ahi and bhi and min(ahi - alo, bhi - blo) > more:
+            found = self._runs.find_longest_match(alo, ahi - more, blo, bhi - more)
+            if found.size:
+                return Match(found.a, found.b, found.size + more)
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def _is_repetitive(theirs: Sequence[object], ours: Sequence[object]) -> bool:
     counts = Counter(ours)
-    repetitive = sum(counts[word] for word in theirs) > _MOST_PAIRS
-    return SequenceMatcher(None, theirs, ours, autojunk=repetitive).get_matching_blocks()[:-1]
+    return sum(counts[each] for each in theirs) > _MOST_PAIRS
 
 
 def _believed(blocks: list[Match], text: str, mail: list[Token]) -> list[Match]:

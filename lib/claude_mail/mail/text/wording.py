@@ -54,8 +54,9 @@ _DISAGREEING = r"sorry|[👎❌🚫]"  # beside a no
 _GAP = r"(?:[ .!?,。、¡¿*`\ufe0f\U0001f3fb-\U0001f3ff]|[:;](?!-?\))|(?<= )-(?= \D))*+"
 _PICKS = r"#?\d{1,3}(?:-\d{1,3})?(?:(?:,? and |, ?| ?& ?| )#?\d{1,3}(?:-\d{1,3})?)*"
 _END = r"(?![^\W_]|['-]\w|\.\d)"
+_STOP_VERBS = "cancel|abort|halt"
 _STOP = (
-    r"(?:(?:can|could) you (?:please )?)?(?:stop(?: working(?: on(?= it| th))?| running)?|cancel|abort|halt)"
+    rf"(?:(?:can|could) you (?:please )?)?(?:stop(?: working(?: on(?= it| th))?| running)?|{_STOP_VERBS})"
     r"(?: (?:(?:the|this|that|my) (?:run|task|job|request|agent|work)|it|that|this|everything|all"
     r"|what(?:ever)? you(?:'re| are) doing))?"
 )
@@ -155,6 +156,8 @@ def resembles(line: str) -> Word | None:
 def stop(line: str) -> tuple[Word, str] | None:
     """If the line's first sentence is a stop: that word, and what follows it."""
     text = plain(line)
+    if not re.search(f"(?i){_STOP_VERBS}|stop", text):  # the whole pattern is slow to compile
+        return None
     filler = rf"(?:{_GREETING}|{_POLITE}|ok(?:ay)?|{_URGENT}){_END}"
     found = re.match(
         rf"(?i){_GAP}(?:{filler}{_GAP}){{0,5}}{_STOP}(?: ({CODE}|{BUTTON}))?"
