@@ -184,3 +184,15 @@ def test_a_filter_that_keeps_the_size_is_not_taken_for_the_file(work):
     work.sh("sleep 0.02; git add .")
     work.store.undo(work.run("rm a"))
     assert (work / "a").read_text() == "low\n"
+
+
+def test_a_first_checkpoint_trusts_no_loose_object_for_its_name(work):
+    work.sh(
+        "for f in swapped linked piped a b c d; do echo $f >$f; done; sleep 0.02; git init -q; git add .;"
+        "place() { git rev-parse :$1 | sed 's,..,.git/objects/&/,'; };"
+        "cp -f $(place linked) $(place swapped); mv $(place linked) .git/aside;"
+        "ln -s ../../aside $(place linked); rm -f $(place piped); mkfifo $(place piped)"
+    )
+    work.store.undo(work.run("rm swapped linked piped a"))
+    assert all((work / name).read_text() == f"{name}\n" for name in ("swapped", "linked", "piped", "a"))
+    assert not [*work.store.folder.glob("index-*.*")]

@@ -15,7 +15,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -106,18 +106,6 @@ class Copies:
             return
         with open(self.folder / place, "rb") as file:
             yield from iter(lambda: file.read(SMALL_BYTES), b"")
-
-    def small_files(self, folders: Iterable[Listed]) -> Iterator[bytes]:
-        """Their contents, with each bundle opened once."""
-        self.close()
-        with ExitStack() as stack:
-            bundles: dict[str, BinaryIO] = {}
-            for _, _, place in (row for listed in folders for row in self.listing(listed).values()):
-                if " " in place:
-                    name, offset, size = place.split()
-                    if name not in bundles:
-                        bundles[name] = stack.enter_context(open(self.folder / name, "rb"))
-                    yield os.pread(bundles[name].fileno(), int(size), int(offset))
 
     def add(self, content: bytes) -> str:
         if not self._bundle:

@@ -8,23 +8,25 @@ file is read as usual.
 import hashlib
 import os
 import re
+import shutil
 import stat
 import struct
-import zlib
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from claude_mail.config import atomic
+from claude_mail.workspace.checkpoints import coverage, loose
 from claude_mail.workspace.checkpoints.copies import Copies, Listed
-from claude_mail.workspace.checkpoints.git import Git, GitFailed
+from claude_mail.workspace.checkpoints.git import TIME_LIMIT, Git, GitFailed
 
-_HEADER = struct.Struct(">4sII")  # of an index, and of a pack
+_HEADER = struct.Struct(">4sII")  # of an index
 _TIMES = struct.Struct(">4I")  # ctime and mtime start an index's entry. Its blob is at 40, its flags at 60
 _EXTENDED, _LONGEST = 0x4000, 0xFFF
-_KINDS = {b"tree": 2, b"blob": 3}
-_MOST_OBJECT, _MOST_PACKED = 1 << 18, 1 << 28  # bytes, inflated
+_MOST_PACKED = 1 << 28  # bytes, inflated
 # These can change a file's bytes and not its size. LFS and line endings do change it.
 _CONVERTS = re.compile(rb"filter=(?!lfs\s)|working-tree-encoding|\sident\b")
 
@@ -35,19 +37,25 @@ class Seed:
     def __init__(self, git: Git, copies: Copies, base: str, listed: dict[str, Listed]) -> None:
         """`listed` has the repositories' own folders."""
         self._git, self._copies, self._base, self._listed = git, copies, base, listed
+        self._packs = git.folder / "objects" / "pack"
         self._linked: list[Path] = []
 
     def write(
-        self, index: Path, repositories: list[str], folders: dict[str, int]
+        self, index: Path, repositories: list[str], folders: dict[str, int], copy_gits: Callable[[], None]
     ) -> dict[str, os.stat_result]:
-        """Returns the files that are now in `index`, and adds those above them to `folders`."""
-        found = {folder: rows for folder in repositories if (rows := self._rows(folder))}
-        if not found:
-            return {}
-        pack = self._take_objects([f"{folder}.git/objects/" for folder in found])
+        """Returns the files that are now in `index`, and adds those above them to `folders`.
+
+        `copy_gits` fills `listed`. The loose objects are packed meanwhile.
+        """
         with ThreadPoolExecutor() as pool:
+            packing = pool.submit(self._pack_loose, index, repositories)
+            copy_gits()
+            found = {folder: rows for folder in repositories if (rows := self._rows(folder))}
+            if not found:
+                return {}
+            self._link_packs(found)
             asked = pool.submit(
-                self._sizes, pack, [row[1][40:].hex() for rows in found.values() for row in rows]
+                self._sizes, packing, [row[1][40:] for rows in found.values() for row in rows]
             )
             fresh = [each for item in found.items() for each in self._fresh(*item, folders)]
             sizes = asked.result()
@@ -97,12 +105,25 @@ class Seed:
                     folders[folder] = mode
         return folder in folders
 
-    def _take_objects(self, places: list[str]) -> list[bytes]:
-        """Links their packs, and returns their loose objects as a pack has them: a file for each is slow."""
-        packed, room = [], _MOST_PACKED
-        for objects in places:
-            for name, (_, _, place) in self._copies.listing(self._listed.get(f"{objects}pack/")).items():
-                target = self._git.folder / "objects" / "pack" / name
+    def _pack_loose(self, index: Path, repositories: list[str]) -> dict[Path, str]:
+        """Drafts of a pack and its index, with their names to be. The store clears away any left unused."""
+        gits = [f"{self._base}{folder}.git" for folder in repositories]
+        pack = index.with_suffix(".pack")
+        room = min(_MOST_PACKED, (shutil.disk_usage(self._git.folder).free - coverage.SPARE_BYTES) // 8)
+        with suppress(OSError, subprocess.SubprocessError, GitFailed):
+            if any(map(os.path.isdir, gits)):
+                command = [sys.executable, "-IS", loose.__file__, str(pack), str(room), *gits]
+                subprocess.run(command, capture_output=True, check=True, timeout=TIME_LIMIT)
+            if pack.exists():
+                name = self._git.run("index-pack", str(pack)).decode().strip()
+                return {index.with_suffix(end): f"pack-{name}{end}" for end in (".pack", ".idx")}
+        return {}
+
+    def _link_packs(self, repositories: Iterable[str]) -> None:
+        for folder in repositories:
+            packs = self._copies.listing(self._listed.get(f"{folder}.git/objects/pack/"))
+            for name, (_, _, place) in packs.items():
+                target = self._packs / name
                 if not place or not name.endswith((".pack", ".idx")) or target.exists():
                     continue
                 self._linked.append(target)
@@ -110,42 +131,16 @@ class Seed:
                     atomic.write(target, self._copies.read(place))
                 else:
                     os.link(self._copies.folder / place, target)
-            loose = filter(None, (self._listed.get(f"{objects}{start:02x}/") for start in range(256)))
-            for content in self._copies.small_files(loose):
-                if (entry := _packed(content)) and (room := room - len(entry)) > 0:
-                    packed.append(entry)
-        return list(dict.fromkeys(packed))
 
-    def _sizes(self, packed: list[bytes], blobs: list[str]) -> dict[str, int]:
-        try:
-            if packed:
-                body = b"".join([_HEADER.pack(b"PACK", 2, len(packed)), *packed])
-                self._git.run("index-pack", "--stdin", feed=body + hashlib.sha1(body).digest())
-            if len(sizes := self._git.sizes(blobs)) > len(set(blobs)) // 2:
+    def _sizes(self, packing: Future[dict[Path, str]], blobs: list[bytes]) -> dict[str, int]:
+        for draft, name in packing.result().items():
+            draft.rename(self._packs / name)
+        with suppress(GitFailed):
+            if len(sizes := self._git.sizes([*map(bytes.hex, blobs)])) > len(set(blobs)) // 2:
                 return sizes
-        except GitFailed:
-            pass
-        for pack in self._linked:  # damaged, or of little use. Git must not take its objects for kept
-            pack.unlink()
+        for linked in self._linked:  # damaged, or of little use. Git must not take its objects for kept
+            linked.unlink()
         return {}
-
-
-def _packed(loose: bytes) -> bytes:
-    """Nothing if it is large, damaged, or of no use to a checkpoint."""
-    inflater = zlib.decompressobj()
-    try:
-        header, _, content = inflater.decompress(loose, _MOST_OBJECT).partition(b"\0")
-    except zlib.error:
-        return b""
-    if not (inflater.eof and (kind := _KINDS.get(header[:4]))):
-        return b""
-    head, rest = bytearray([kind << 4 | len(content) & 15]), len(content) >> 4
-    while rest:
-        head[-1] |= 128
-        head.append(rest & 127)
-        rest >>= 7
-    deflater = zlib.compressobj(0, wbits=9, memLevel=1)  # only a frame, and the quickest to set up
-    return b"".join((head, deflater.compress(content), deflater.flush()))
 
 
 def _entries(index: bytes, prefix: bytes) -> Iterator[Row]:

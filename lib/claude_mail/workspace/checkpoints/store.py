@@ -250,7 +250,8 @@ def _prune(git: Git) -> None:
     def younger(seconds: int) -> list[str]:
         return [name for name in _names(git.folder) if int(name) / 1e9 > time.time() - seconds]
 
-    _sweep(git)  # a long run drops checkpoints as it goes
+    if younger(_PRUNE_EVERY) != _names(git.folder):  # a new store has little to lose
+        _sweep(git)  # a long run drops checkpoints as it goes
     kept, spared = younger(KEEP_SECONDS)[-KEEP_COUNT:], younger(_SPARED_SECONDS)
     while kept:
         if dropped := set(_names(git.folder)) - {*kept, *spared}:
