@@ -12,7 +12,7 @@ import shutil
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from claude_mail.workspace.checkpoints import coverage
@@ -43,6 +43,7 @@ class Copying:
         self._guarded = {path[: path.rfind("/") + 1] for path in last.private}
         self._started = time.time_ns()
         self._files = 0
+        self.read_ahead: Callable[[], Mapping[Stamp, bytes]] = dict  # contents that were read since the start
         self.listed: dict[str, Listed] = {}
         self.gits: set[str] = set()
         self.left_out: dict[str, str] = {}
@@ -190,7 +191,7 @@ class Copying:
     def _copy(self, folder: int, name: str, stamp: Stamp) -> tuple[str, str]:
         if stat.S_ISLNK(stamp[0]):
             content = os.fsencode(os.readlink(name, dir_fd=folder))
-        else:
+        elif not (content := self.read_ahead().get(stamp, b"")):
             file = os.open(name, READING, dir_fd=folder)
             try:
                 if stamp[1] > SMALL_BYTES:

@@ -1,48 +1,64 @@
-"""Writes repositories' loose objects into one pack: `loose.py PACK MOST_BYTES GIT_FOLDER…`.
+"""Reads repositories' loose objects and makes one pack of them: `loose.py PACK MOST_BYTES GIT_FOLDER…`.
 
-Git takes several times as long, and so does a file of ours for each. This is a program of its own, with
-nothing but the standard library, so that it works on another core while the first checkpoint makes its
-copies. Nothing that it reads is trusted: git names each object of a pack by hashing it. No link is followed.
+Git takes several times as long. This is a program of its own, with nothing but the standard library, so that
+it works on another core during the first checkpoint. It first prints what it has read, marshalled, so that
+the copies need not read it again. Nothing is trusted: git names each object of a pack by hashing it.
+No link is followed.
 """
 
 import hashlib
+import marshal
 import os
 import struct
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _KINDS = {b"tree": 2, b"blob": 3}
 _MOST_FILE, _MOST_INFLATED = 1 << 16, 1 << 18  # bytes
 
 
-def write_pack(file: str, room: int, gits: list[str]) -> None:
-    """No file is made if there is nothing to put into it."""
-    entries: dict[bytes, None] = {}
-    for content in (content for git in gits for content in _objects(git)):
-        if entry := _packed(content):
-            if (room := room - len(entry)) < 0:
-                break
-            entries[entry] = None
-    if entries:
-        body = b"".join([struct.pack(">4sII", b"PACK", 2, len(entries)), *entries])
+def main(file: str, room: int, gits: list[str]) -> None:
+    """No pack is made if there is nothing to put into it."""
+    read = _within(room, (each for git in gits for each in _objects(git)))
+    with open(1, "wb") as output:
+        output.write(marshal.dumps(read))
+    if entries := _within(room, ((entry, entry) for entry in filter(None, map(_packed, read.values())))):
+        body = b"".join([struct.pack(">4sII", b"PACK", 2, len(entries)), *entries.values()])
         with open(file, "wb") as pack:
             pack.writelines((body, hashlib.sha1(body).digest()))
 
 
-def _objects(git: str) -> Iterator[bytes]:
+def _within(room: int, contents: Iterable[tuple[Hashable, bytes]]) -> dict[Hashable, bytes]:
+    kept = {}
+    for key, content in contents:
+        if (room := room - len(content)) < 0:
+            break
+        kept[key] = content
+    return kept
+
+
+def _objects(git: str) -> Iterator[tuple[Hashable, bytes]]:
+    """The small ones, each with its stamp as `copies.stamp_of` has it."""
     with suppress(OSError), _opened(git) as own, _opened("objects", own) as objects:
         for start in (name for name in os.listdir(objects) if len(name) == 2):
             with suppress(OSError), _opened(start, objects) as folder:
                 for name in os.listdir(folder):
-                    with suppress(OSError), _opened(name, folder) as file:
-                        yield os.read(file, _MOST_FILE)
+                    file = os.open(name, _READING, dir_fd=folder)
+                    try:
+                        s = os.fstat(file)
+                        if 0 < s.st_size <= _MOST_FILE:
+                            stamp = s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino
+                            yield stamp, os.read(file, s.st_size)
+                    finally:
+                        os.close(file)
 
 
 @contextmanager
 def _opened(name: str, folder: int | None = None) -> Iterator[int]:
-    file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    file = os.open(name, _READING | os.O_DIRECTORY, dir_fd=folder)
     try:
         yield file
     finally:
@@ -68,4 +84,4 @@ def _packed(loose: bytes) -> bytes:
 
 
 if __name__ == "__main__":
-    write_pack(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3:])

@@ -111,7 +111,7 @@ class Scan:
             for child in self._children(""):
                 if child.endswith("/") and os.path.isdir(f"{self._base}{child}.git"):
                     self._add_folder(child, os.lstat(self._base + child))
-        seed = Seed(self._git, self._copies, self._base, self._copying.listed)
+        seed = Seed(self._git, self._copies, self._base, self._copying)
         if files := seed.write(self._index, list(self._repositories), self._folders, self._copy_gits):
             for path, facts in files.items():
                 self._note_if_recent(path, facts)
