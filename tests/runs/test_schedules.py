@@ -105,6 +105,16 @@ def test_signed_commands_need_no_model_and_are_quiet_with_no_output(world, ring,
     assert [text(mail).split("\n")[0] for mail in world.sent] == ["disk full"] and not agent.runs(world)
 
 
+def test_tasks_leave_mail_a_share_of_the_hour(world):
+    for name in "abcd":
+        add(world, name)
+    world.configure(MAX_RUNS_PER_HOUR=4, MAX_PARALLEL=1)
+    fall_due(world)
+    poll(world)
+    assert len(agent.runs(world)) == 3
+    assert "Hello" in text(exchange(world, "Hello")) and len(agent.runs(world)) == 4
+
+
 def test_watch_wakes_for_a_task_with_imap_down_and_keeps_to_the_hourly_limit(world):
     add(world, "first")
     add(world, "second")

@@ -306,6 +306,19 @@ def test_an_entry_that_was_never_good_is_named_in_the_next_answer(machine):
     assert "has a bad hour" in machine.mail("Hello")[0] and "bad hour" not in machine.mail("Hello")[0]
 
 
+def test_a_quiet_run_leaves_no_checkout(machine, rig):
+    repository, _ = rig.repository()
+    machine.journal.__exit__()
+    rig.configure(WORKSPACE=repository, CHECKOUT="thread")
+    machine.settings = rig.settings()
+    machine.open()
+    machine.schedule()
+    answers = [NOTHING_TO_REPORT, "News."]
+    machine.agent = lambda job, run: answers.pop(0)
+    assert (len(machine.tick(HOUR)), len(machine.tick(DAY))) == (0, 1)
+    assert [job.workspace.path.exists() for job in machine.jobs] == [False, True]
+
+
 def test_a_removed_schedule_does_not_start(machine):
     machine.schedule()
     timekeeping.run_now(machine.journal, "daily")

@@ -6,7 +6,7 @@ import time
 from claude_mail.errors import Problem
 from claude_mail.journal import requests, threads, transitions
 from claude_mail.poll.state import PassState
-from claude_mail.records import Mail, Request, State, Wait, WaitReason
+from claude_mail.records import Mail, Request, State, Task, Wait, WaitReason
 from claude_mail.runs import approvals, controls, progress
 from claude_mail.runs.context import Context, Mailer
 from claude_mail.runs.handle import handle
@@ -14,6 +14,10 @@ from claude_mail.runs.supervisor import Run
 
 PROGRESS_AFTER = 120
 HOUR = 3600
+
+
+def _is_task(request: Request) -> bool:
+    return isinstance(request.origin, Task)
 
 
 class Slots:
@@ -43,7 +47,7 @@ class Slots:
         if state.broken:
             return False
         self._recover()
-        for request in requests.due(state.journal):
+        for request in sorted(requests.due(state.journal), key=_is_task):  # a person is waiting for mail
             if isinstance(request.origin, Mail) and not mail_too:
                 continue
             desk = state.settings.desk(threads.get(state.journal, request.thread).desk)
@@ -69,9 +73,12 @@ class Slots:
             for started, sender, desk in requests.starts_since(journal, time.time() - HOUR)
             if (desk == public if public else sender == request.sender and desk not in answer_desks)
         ]
-        if len(starts) < settings.max_runs_per_hour:
+        limit = settings.max_runs_per_hour
+        if _is_task(request):
+            limit -= limit // 4  # kept for mail, which a busy schedule would otherwise shut out
+        if len(starts) < limit:
             return True
-        frees_at = min(starts[-settings.max_runs_per_hour] + HOUR, time.time() + 60)
+        frees_at = min(starts[-limit] + HOUR, time.time() + 60)
         requests.put_off(journal, request.id, Wait(WaitReason.HOURLY_LIMIT, frees_at))
         if not request.wait:
             detail = f"over MAX_RUNS_PER_HOUR ({settings.max_runs_per_hour}); it runs when the hour allows"

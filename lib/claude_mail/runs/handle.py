@@ -227,6 +227,7 @@ def _answer(run: Run, outcome: Outcome) -> None:
         finish.answer(run.mailer, context, mailed, listing)
     else:
         transitions.finish(context.journal, context.id)
+        checkouts.discard(run)
 
 
 @contextmanager
