@@ -8,6 +8,7 @@ import sys
 
 import checkouts
 import checkpoints
+import features
 import jobs
 import lingering
 import own_claude
@@ -39,6 +40,9 @@ LOCAL = (
     resident.under_kills,
     pipelines.growth,
     checkpoints.checkpoints,
+    checkpoints.first_edit,
+    checkpoints.with_data,
+    features.features,
     passes.floor,
     own_claude.fifty_skills,
     own_claude.large_sessions,

@@ -363,7 +363,7 @@ def test_an_answer_that_cannot_be_put_together_is_told_and_blocks_nothing(world)
 
 
 LATE_STOP = """
-from claude_mail.runs import handle, pauses
+from claude_mail.runs import conclusion, pauses
 def late(run, outcome, real={0}):
     run.context.journal.update("requests", run.context.id, stopped=1)
     return real(run, outcome)
@@ -381,7 +381,7 @@ def test_a_stop_that_comes_just_as_a_run_pauses_still_ends_it(world):
 def test_a_stop_that_comes_just_as_a_run_answers_still_drops_its_list(world):
     agent.script(world, agent.call("Bash", command="git push"))
     world.ask("Hello")
-    patched_poll(world, LATE_STOP.format("handle._answer"))
+    patched_poll(world, LATE_STOP.format("conclusion._answer"))
     assert world.sent and not sql(world, "SELECT 1 FROM held WHERE state = 'waiting'")
 
 

@@ -1,6 +1,6 @@
 """One turn of the desk's agent, whichever that is."""
 
-from claude_mail.agents import skills
+from claude_mail.agents import claude, skills
 from claude_mail.job import Job, Outcome, Supervisor
 
 
@@ -11,6 +11,4 @@ def ask(job: Job, supervisor: Supervisor, extra_rails: str = "") -> Outcome:
 
         prompt = "\n\n".join(filter(None, (job.settings.redact(extra_rails), job.prompt)))
         return codex.run(job._replace(prompt=prompt), supervisor)
-    from claude_mail.agents import claude
-
     return claude.run(job, supervisor, extra_rails)

@@ -7,6 +7,7 @@ from claude_mail.cli.output import Result
 from claude_mail.cli.parser import identity_of, load_settings
 from claude_mail.config import places, settings
 from claude_mail.errors import Problem
+from claude_mail.mailbox import repository
 from claude_mail.mailbox.caller import agent_label
 
 if TYPE_CHECKING:
@@ -44,8 +45,6 @@ def add_enable(parser: argparse.ArgumentParser) -> None:
 
 
 def run_enable(args: argparse.Namespace) -> Result:
-    from claude_mail.mailbox import repository
-
     result = repository.set_enabled(True, scoped=not args.all_repos)
     text = f"{'Added the guide to' if result['changed'] else 'The guide is already in'} {result['file']}."
     if result["scope"]:
@@ -54,8 +53,6 @@ def run_enable(args: argparse.Namespace) -> Result:
 
 
 def run_disable(args: argparse.Namespace) -> Result:
-    from claude_mail.mailbox import repository
-
     result = repository.set_enabled(False, scoped=False)
     return Result(
         result, f"{'Removed the guide from' if result['changed'] else 'No guide is in'} {result['file']}."

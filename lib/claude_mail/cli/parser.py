@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import re
 from types import SimpleNamespace
 from typing import cast
 
@@ -23,11 +24,11 @@ GROUPS = {
     "Answer mail": {
         "poll": ("running", "one pass: answer what is waiting"),
         "watch": ("running", "stay up, and answer at once"),
-        "check": ("running", "show unseen mail and each lock's verdict; change nothing"),
+        "check": ("check", "show unseen mail and each lock's verdict; change nothing"),
         "status": ("reports", "what is running, held and unsent"),
         "log": ("reports", "each mail's fate, and why"),
         "report": ("report_page", "what happened while you were away, as one HTML page"),
-        "retry": ("reports", "gate ignored mail again, or resend refused answers"),
+        "retry": ("retry", "gate ignored mail again, or resend refused answers"),
         "approve": ("approvals", "show a list of held actions, and answer go"),
         "refuse": ("approvals", "show such a list, and answer no"),
         "grants": ("approvals", "list or remove standing grants"),
@@ -88,6 +89,12 @@ def identity_of(args: argparse.Namespace) -> places.Identity:
 
 def advice(text: str, args: argparse.Namespace) -> str:
     return as_typed(text, args.checkout, args.identity)
+
+
+def whole_number(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,10}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:

@@ -3,13 +3,15 @@
 import argparse
 import re
 
+from claude_mail.cli.agents import open_mailbox
 from claude_mail.cli.output import Result, table
 from claude_mail.cli.parser import add_shared, identity_of, load_settings
-from claude_mail.config import contacts, places, values
+from claude_mail.config import contact_file, contacts, places, values
 from claude_mail.config.contacts import Contact
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem, SettingsError, UsageError
 from claude_mail.mailbox.caller import agent_label
+from claude_mail.mailbox.people import matching
 from claude_mail.service.owner import owner_only
 from claude_mail.text import one_line
 
@@ -44,9 +46,6 @@ def run_contacts(args: argparse.Namespace) -> Result:
         owner_only(f"contacts {args.action}", identity_of(args))
         settings = load_settings(args)
         return _add(settings, args) if args.action == "add" else _remove(settings, " ".join(args.who))
-    from claude_mail.cli.agents import open_mailbox
-    from claude_mail.mailbox.people import matching
-
     wanted = " ".join(args.text) if args.action == "find" else ""
     with open_mailbox(args) as box:  # which keeps an agent to the identities that are open to it
         found = matching(box.settings, wanted)
@@ -57,8 +56,6 @@ def run_contacts(args: argparse.Namespace) -> Result:
 
 
 def _add(settings: Settings, args: argparse.Namespace) -> Result:
-    from claude_mail.config import contact_file
-
     try:
         contact = _as_given(settings, args)
     except SettingsError as error:
@@ -100,8 +97,6 @@ def _as_given(settings: Settings, args: argparse.Namespace) -> Contact:
 
 
 def _remove(settings: Settings, who: str) -> Result:
-    from claude_mail.config import contact_file
-
     contact = settings.contacts.named(who.rpartition("<")[2].rstrip("> "))
     if contact.address in settings.allowed_senders:
         raise Problem(f"{contact.address} is a contact through ALLOWED_SENDERS: take it out of that setting")

@@ -7,6 +7,7 @@ import re
 import stat
 import sys
 from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from claude_mail.cli.agents import add_folder, open_mailbox
@@ -103,8 +104,6 @@ def _listing(mails: list[Data]) -> Result:
 
 
 def _when(mail: Data) -> str:
-    from datetime import datetime
-
     return f"{datetime.fromisoformat(mail['date']).astimezone():%Y-%m-%d %H:%M}"
 
 

@@ -1,25 +1,22 @@
-"""status, log and retry."""
+"""status and log."""
 
 import argparse
 import json
-import re
 import sys
 import time
 from collections.abc import Sequence
 from functools import partial
 
+from claude_mail.cli.agents import open_mailbox
 from claude_mail.cli.output import Result, paint, table, wrap, write
-from claude_mail.cli.parser import advice, identity_of, load_settings
+from claude_mail.cli.parser import advice, load_settings, whole_number
 from claude_mail.config import moment
 from claude_mail.config.settings import Settings
-from claude_mail.errors import UsageError
-from claude_mail.journal import outgoing
 from claude_mail.journal.db import Journal
 from claude_mail.journal.events import Filter
 from claude_mail.mailbox.caller import agent_label
 from claude_mail.records import Event
 from claude_mail.reports import events, status
-from claude_mail.service.owner import owner_only
 from claude_mail.text import count, duration, one_line
 
 _COLOURS = dict.fromkeys(("answered", "drafted", "accepted"), "green")
@@ -31,8 +28,6 @@ def _settings(args: argparse.Namespace) -> Settings:
     """An agent sees only the identities that the mailbox tools would open to it."""
     if not agent_label():
         return load_settings(args)
-    from claude_mail.cli.agents import open_mailbox
-
     with open_mailbox(args) as box:
         return box.settings
 
@@ -65,7 +60,7 @@ def add_log(parser: argparse.ArgumentParser) -> None:
         "-f", "--follow", action="store_true", help="go on printing; --json gives one per line"
     )
     parser.add_argument(
-        "-n", "--limit", type=_number, default=50, metavar="N", help="the last N (default: 50)"
+        "-n", "--limit", type=whole_number, default=50, metavar="N", help="the last N (default: 50)"
     )
     parser.add_argument(
         "--kind", action="append", default=[], help="such as ignored, answered or held,denied"
@@ -74,7 +69,7 @@ def add_log(parser: argparse.ArgumentParser) -> None:
         "--from", dest="sender", default="", metavar="TEXT", help="part of the sender's address"
     )
     parser.add_argument("--agent", default="", metavar="LABEL", help="what this agent did")
-    parser.add_argument("--uid", type=_number, help="one mail")
+    parser.add_argument("--uid", type=whole_number, help="one mail")
     parser.add_argument("--since", default="", metavar="WHEN", help=moment.FORMS)
 
 
@@ -111,33 +106,3 @@ def _lines(events: Sequence[Event]) -> str:
 
 def _about(address: str, subject: str) -> str:
     return f'{address} "{one_line(subject, 50)}"'.lstrip() if subject else address
-
-
-def add_retry(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "With no UID, it has refused and unsent answers sent again."
-    parser.add_argument("uids", nargs="*", type=_number, metavar="UID", help="as `log` shows it")
-    parser.add_argument("--all", action="store_true", help="all ignored and left mail, and the answers too")
-
-
-def run_retry(args: argparse.Namespace) -> Result:
-    from claude_mail.service import retry
-
-    owner_only("retry", identity_of(args))
-    if args.uids and args.all:
-        raise UsageError("give UIDs or --all, not both")
-    with Journal(load_settings(args)) as journal:
-        uids = retry.mail(journal, args.uids or None) if args.uids or args.all else []
-        answers = 0 if args.uids else outgoing.retry(journal)
-        plans = [f"gate {count(len(uids), 'mail')} again"] if uids else []
-        plans += [f"send {count(answers, 'answer')} again"] if answers else []
-    nothing = (
-        "Nothing to retry." if args.all else "No answer is unsent. For ignored mail, give its UID or --all."
-    )
-    text = f"The next pass will {' and '.join(plans)}." if plans else nothing
-    return Result({"uids": uids, "answers": answers}, text)
-
-
-def _number(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,10}", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)

@@ -4,9 +4,11 @@ As in cron, a fixed time that a clock change repeats comes once, and one that it
 The libraries are imported where they are used, since a pass with only mail has no need of them.
 """
 
+import os
 import time
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
 from claude_mail.config.values import hint
@@ -69,7 +71,9 @@ class Timetable(NamedTuple):
         import zoneinfo
 
         try:
-            return zoneinfo.ZoneInfo(self.timezone) if self.timezone else _machine_zone()
+            if self.timezone:
+                return zoneinfo.ZoneInfo(self.timezone)
+            return _machine_zone(os.environ.get("TZ"), int(time.monotonic()))
         except (KeyError, ValueError, OSError):
             wrong = "this machine's time zone has no name"
             if self.timezone:
@@ -85,7 +89,9 @@ def clock(moment: float, zone: tzinfo | None = None) -> str:
     return f"{at:%a} {at.day} {at:%b}{year} {at:%H:%M %Z}"
 
 
-def _machine_zone() -> tzinfo:
+@lru_cache(1)
+def _machine_zone(_variable: str | None, _second: int) -> tzinfo:
+    """Looking it up takes a millisecond, so it is kept while these two stay the same."""
     import tzlocal
 
     time.tzset()  # a laptop may have travelled since this process began

@@ -15,6 +15,7 @@ from claude_mail.errors import SettingsError, UsageError
 from claude_mail.mail.compose import File, Letter, reply_subject
 from claude_mail.mailbox import files, repository
 from claude_mail.mailbox.connection import Mailbox
+from claude_mail.mailbox.fetching import one
 from claude_mail.text import one_line, printable
 
 MAX_RECIPIENTS = 100
@@ -135,8 +136,6 @@ def recipients(settings: Settings, given: Sequence[str]) -> list[str]:
 
 def _as_reply(box: Mailbox, message: Message, letter: Letter) -> tuple[Letter, str]:
     """To the From address, never to Reply-To, which no signature need cover."""
-    from claude_mail.mailbox.fetching import one
-
     view = one(box, message.reply or 0, message.folder)
     view.require_readable()
     head, settings = view.head, box.settings

@@ -1,7 +1,7 @@
 """Plans that a model makes from the signed commands. A forwarded mail can steer a model, so its plan is
 checked like any other, and waits for a go unless each program in it is signed as unattended."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from claude_mail.agents.ask import ask
 from claude_mail.config.settings import Settings
@@ -13,10 +13,8 @@ from claude_mail.pipelines.plan import Plan
 from claude_mail.pipelines.progress import Progress
 from claude_mail.pipelines.runner import Runner
 from claude_mail.pipelines.shelf import Shelf, Signed
+from claude_mail.policy.approved import Done
 from claude_mail.records import Action, ActionKind
-
-if TYPE_CHECKING:
-    from claude_mail.policy.approved import Done
 
 MAX_OFFERED = 200
 MAX_HELD_INPUT = 30_000  # characters: it is shown whole, and mail clients clip a long mail
@@ -78,9 +76,7 @@ def refresh(action: Action, settings: Settings) -> Action:
     return action._replace(**_described(checked, action.input["input"]))
 
 
-def carry_out(action: Action, job: Job, supervisor: Supervisor) -> "Done":
-    from claude_mail.policy.approved import Done
-
+def carry_out(action: Action, job: Job, supervisor: Supervisor) -> Done:
     try:
         checked = worker.prepare(line.parse(action.input["line"]), job)
         if checked.seal != action.seal:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from claude_mail.config.settings import Settings
 from claude_mail.errors import JournalProblem, Problem
-from claude_mail.job import PAUSES, Ending, Outcome
-from claude_mail.journal import requests, threads, transitions
+from claude_mail.job import Ending, Outcome
+from claude_mail.journal import threads, transitions
 from claude_mail.logs import log
 from claude_mail.policy.paths import real
 from claude_mail.records import Task
@@ -20,26 +20,23 @@ from claude_mail.runs import (
     approvals,
     changes,
     checkouts,
+    conclusion,
     finish,
     first_lines,
-    pauses,
     prompts,
     session,
     tasks,
     tools,
     undo,
-    worker,
 )
 from claude_mail.runs.context import Context
-from claude_mail.runs.lists import Listing
 from claude_mail.runs.supervisor import Run
-from claude_mail.text import count, duration, one_line
+from claude_mail.text import one_line
 
 _TWICE = "The run was interrupted twice, so it was left there. Reply to have it check its work and go on."
 
 
 def warm_up(settings: Settings) -> None:
-    worker.warm_up()
     replies.warm_up(settings.home, settings.layout.templates)
 
 
@@ -54,7 +51,7 @@ def handle(run: Run) -> None:
         run.changes.end()
     try:
         if outcome:
-            _conclude(run, outcome)
+            conclusion.conclude(run, outcome)
     except Exception as error:  # it would fail in the same way on every pass, and stop each of them
         text = failure(run.context, error)
         run.context.note("failed", text)
@@ -169,65 +166,6 @@ def _go_or_no(run: Run) -> Outcome | None:
         finish.answer(run.mailer, context, Answer(text), approvals.listing(run))
         return None
     return approvals.carry_out(run)
-
-
-def _conclude(run: Run, outcome: Outcome) -> None:
-    context, ending = run.context, outcome.ending
-    context.reload()  # a stop may have come meanwhile
-    if context.request.stopped and ending is not Ending.DONE:
-        _answer(run, outcome._replace(text="Stopped, as you asked."))
-    elif ending in (Ending.HALTED, Ending.KILLED):
-        pass  # still running, and so recovered as interrupted: by this pass or the next
-    elif ending in PAUSES:
-        if given_up := pauses.pause(run, outcome):
-            _answer(run, outcome._replace(text=given_up))
-    elif ending is Ending.TIMED_OUT:
-        limit = duration(context.settings.run_timeout)
-        text = f"The run timed out: its limit is {limit} (RUN_TIMEOUT). Reply to have it go on."
-        _answer(run, outcome._replace(text=text))
-    else:
-        _answer(run, outcome)
-
-
-def _answer(run: Run, outcome: Outcome) -> None:
-    context = run.context
-    if outcome.ending is not Ending.DONE:
-        context.note(str(outcome.ending), outcome.text or "the desk leaves it for a person")
-    if context.desk.kind == "answer":
-        if outcome.ending is Ending.DONE and outcome.text.strip():
-            finish.answer(run.mailer, context, Answer(outcome.text))
-        else:  # the public is sent no error
-            transitions.leave(context.journal, context.id)
-        return
-    lines, diff = run.changes.listed()
-    listing = Listing() if context.request.stopped else approvals.listing(run)
-    if taken := requests.steering(context.journal, context.id, taken=True):
-        run.note(
-            f"This answer also takes in {count(len(taken), 'later mail')} of yours, sent during the run."
-        )
-    price = "" if context.request.cost is None else f"${context.request.cost:.2f}"
-    footer = (
-        duration(context.request.seconds) if context.request.seconds else "",
-        price,
-        outcome.resume_command,
-        checkouts.bring_home(run),
-    )
-    reply = Answer(
-        outcome.text.strip() or "The run ended without a word.",
-        notes=tuple(dict.fromkeys(run.notes)),
-        used=tuple(dict.fromkeys(run.used)),
-        results=approvals.report(context),
-        changes=lines,
-        others=run.changes.others,
-        diff=diff,
-        footer=" · ".join(filter(None, footer)),
-        outbox=context.outbox,
-    )
-    if mailed := tasks.to_mail(context, outcome, reply, listing):
-        finish.answer(run.mailer, context, mailed, listing)
-    else:
-        transitions.finish(context.journal, context.id)
-        checkouts.discard(run)
 
 
 @contextmanager

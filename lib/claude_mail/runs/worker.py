@@ -1,20 +1,14 @@
 """Which worker takes a job, and who carries out an approved action."""
 
 import re
-from typing import TYPE_CHECKING
 
 from claude_mail.agents.ask import ask
 from claude_mail.job import Job, Outcome, Supervisor
+from claude_mail.policy import approved
+from claude_mail.policy.approved import Done
 from claude_mail.records import Action
 
-if TYPE_CHECKING:
-    from claude_mail.policy.approved import Done
-
 _RUN = r"(?i)[\s\ufeff\u200b]*+/run(?!\S)(.*)"
-
-
-def warm_up() -> None:
-    from claude_mail.agents import claude  # noqa: F401
 
 
 def work(job: Job, supervisor: Supervisor) -> Outcome:
@@ -36,16 +30,12 @@ def refresh(action: Action, job: Job, supervisor: Supervisor) -> Action:
         from claude_mail.pipelines import planner
 
         return planner.refresh(action, job.settings)
-    from claude_mail.policy import approved
-
     return approved.refresh(action, job, supervisor)
 
 
-def carry_out(action: Action, job: Job, supervisor: Supervisor) -> "Done":
+def carry_out(action: Action, job: Job, supervisor: Supervisor) -> Done:
     if action.kind == "pipeline":
         from claude_mail.pipelines import planner
 
         return planner.carry_out(action, job, supervisor)
-    from claude_mail.policy import approved
-
     return approved.carry_out(action, job, supervisor)
