@@ -94,7 +94,7 @@ def test_a_list_stays_open_with_its_numbers_and_a_go_counts_only_for_what_its_ma
     assert ran() == ["one", "two"] and "3. Held" in text(rest) and "5. Held" in text(rest)
     assert "already been used" in text(answer(world, held, "go 1"))
     again = answer(world, held, "go")  # the first two have changed the workspace
-    assert "have changed since" in text(again) and ran() == ["one", "two"]
+    assert "has changed since" in text(again) and ran() == ["one", "two"]
     agent.script(world, agent.call("Bash", command="echo six >> ran"))
     answer(world, rest, "And another")
     assert "no 6" in text(answer(world, rest, "go 6"))
@@ -186,3 +186,9 @@ def test_go_always_keeps_a_grant_for_that_sender_until_it_is_removed(world, ran)
     assert "is removed" in text(answer(world, exchange(world, "grants"), f"grants remove {grant['id']}"))
     call()
     assert not agent.runs(world)[-1].calls[0].allowed
+
+
+def test_an_answer_that_starts_like_a_header_can_be_answered_from_outlook(world, ran):
+    held = hold(world, "one", saying="Summary: all is ready.")
+    exchange(world, outlook(held, "go"), reply_to=held)
+    assert ran() == ["one"]

@@ -125,7 +125,7 @@ def test_files_changed_since_are_left_alone_and_named(work):
     undone = work.store.undo(spans)
     assert (undone.restored, list(undone.left_alone)) == (("a",), ["b", "c", "d", "new"])
     assert "\n    b (it has changed since)" in undone.text
-    assert "approved actions have happened" in undone.text
+    assert "Neither reaches beyond the workspace" in undone.text
     assert work.sh("cat *") == b"old\nmine\nmine\nmine\n"
 
 

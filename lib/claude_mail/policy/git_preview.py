@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from claude_mail.job import Job, Supervisor
-from claude_mail.policy import gated, push, remote, secrets, shell, standing_push, tree
+from claude_mail.policy import gated, grants, push, remote, secrets, shell, standing_push, tree
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.push import Push, Update
 from claude_mail.policy.remote import HEADS, GitFailed
@@ -28,6 +28,7 @@ _ORDINARY = (
 )
 _ADDS_NOTHING = r"(cd|\w*sh -\w*c|echo|tail|head|git (push|status|log|diff|fetch))( |$)"
 _SHELL_SCRIPT = r"#!.*sh\b|(?!#!)[^\0]*\Z"
+_NOTHING_NEW = "No new commits: the remote has them all"
 _LOG = ("log", "--format=%h %s")
 
 
@@ -64,13 +65,15 @@ def describe(script: str, folder: str, job: Job, supervisor: Supervisor) -> Prev
     if len(found) > MAX_COMMANDS:
         lines.append(f"{count(len(found) - MAX_COMMANDS, 'more git command')} not described")
     if _changes_before_push(script):
-        lines.append("What runs before the push can change what it sends")
+        lines = [line.replace(_NOTHING_NEW, "No new commits so far") for line in lines]
+        lines.append("The push also sends whatever the commands before it commit, which cannot be listed yet")
     if not lines:
         return Preview((), "", ())
     redact = secrets.redactor(job.settings, job.workspace)
     shown = (remote.without_login(redact(line)) for line in lines)
     seal = hashlib.sha256(ascii((lines, sealed)).encode()).hexdigest()
-    return Preview(tuple(dict.fromkeys(shown)), seal, tuple(dict.fromkeys(filter(None, offered))))
+    new = (grant for grant in offered if grant and not grants.stored(job, grant))
+    return Preview(tuple(dict.fromkeys(shown)), seal, tuple(dict.fromkeys(new)))
 
 
 def _pushing_scripts(script: str, folder: str, job: Job) -> Iterator[tuple[str, list[push.GitCommand]]]:
@@ -105,7 +108,7 @@ def _push(planned: Push, updates: list[Update]) -> Iterator[str]:
     planned.prepare(updates)
     changing = [update for update in updates if update.flag != push.UNCHANGED]
     if not changing:
-        yield "No new commits: the remote has them all"
+        yield _NOTHING_NEW
     for update in changing[:MAX_UPDATES]:
         yield from _update(planned, update)
     if planned.mirror.is_shallow and any(_is_cut(planned, update) for update in changing[:MAX_UPDATES]):

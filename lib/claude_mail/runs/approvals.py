@@ -93,7 +93,7 @@ def listing(run: Run) -> lists.Listing:
 def has_changed(run: Run) -> bool:
     """Whether an approved action is no longer as it was shown, or a run has changed what it may run."""
     context, actions = run.context, [held.action for held in _picked(run.context)]
-    if any(_refreshed(run, action) != action for action in actions):
+    if not all(_is_as_shown(run, action) for action in actions):
         return True
     ours = all(action.kind is ActionKind.OWN for action in actions)
     return not ours and bool(changes.since(context, _approval(context).changes_until, context.id)[0])
@@ -166,7 +166,7 @@ def _spend(run: Run) -> bool:
 
 def _asked_again(run: Run, later: dict[int, Action]) -> bool:
     """To make an approved call the agent has a whole turn, in which it could add a commit to a later push."""
-    if all(_refreshed(run, action) == action for action in later.values()):
+    if all(_is_as_shown(run, action) for action in later.values()):
         return False
     for action in later.values():
         run.hold(action)
@@ -210,6 +210,11 @@ def _prompt(context: Context) -> str:
             "Finish whatever is left of the request, and write your answer.",
         ]
     )
+
+
+def _is_as_shown(run: Run, action: Action) -> bool:
+    """A grant that it offered may have been given meanwhile, which changes nothing that would run."""
+    return _refreshed(run, action)._replace(grants=action.grants) == action
 
 
 def _refreshed(run: Run, action: Action) -> Action:

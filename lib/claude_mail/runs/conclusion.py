@@ -49,6 +49,8 @@ def _answer(run: Run, outcome: Outcome) -> None:
         run.note(
             f"This answer also takes in {count(len(taken), 'later mail')} of yours, sent during the run."
         )
+    if context.request.interruptions == 1:
+        run.note("The run was interrupted once, and went on from where it was.")
     price = "" if context.request.cost is None else f"${context.request.cost:.2f}"
     footer = (
         duration(context.request.seconds) if context.request.seconds else "",

@@ -26,7 +26,7 @@ Write what you want done, and reply to go on. A reply during a run corrects it.
 
 - `/model NAME`
 - `/project NAME`, in a new thread
-- `/run NAME | NAME`: signed commands
+- `/run NAME`: a signed command
 - `/NAME arguments`: a command or a skill
 """
 _OWNERS = """\

@@ -39,7 +39,7 @@ def to_make(context: Context, given: dict[str, Any]) -> Action:
         kind=ActionKind.OWN,
         text=f"schedule {new.name}: {new.cron}\n{new.prompt}",
         folder=_folder(context, new),
-        reason="a standing order, which then runs with no go",
+        reason="makes a schedule, which then runs with no go",
         tool="schedule",
         input=new._asdict(),
         details=tuple(details),

@@ -224,6 +224,8 @@ def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Op
     end = at
     for index in range(at, min(at + _BLOCK_LINES, len(lines))):
         field = re.fullmatch(_LABEL, lines[index][:LONGEST])
+        if field and index > end and _is_past_headers(field[1].lower(), fields, subject):
+            break
         if field and field[1].lower() not in fields:
             fields[label := field[1].lower()] = field[2].strip()
             end = index + 1
@@ -256,6 +258,15 @@ def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Op
     evidence = dated + (title is not None) + addressed + ours + bool(banner) + ("sent" in fields)
     enough = evidence > 1 and (dated or ours or banner) if len(fields) > 2 else evidence > 2
     return Opener(end, author, sure=True) if enough else None
+
+
+def _is_past_headers(label: str, fields: dict[str, str], subject: str) -> bool:
+    """Under the subject and a blank line, "Summary:" begins the quoted text."""
+    titled = any(
+        re.fullmatch(phrases.SUBJECT, name) or (subject and _topic(text) == _topic(subject))
+        for name, text in fields.items()
+    )
+    return titled and not re.fullmatch(f"{phrases.FROM}|{phrases.SENT}|to|an|cc|reply-to", label)
 
 
 def _topic(subject: str) -> str:

@@ -242,10 +242,10 @@ class Undo:
         if not (done or in_git):
             nothing = f"Nothing to {'redo' if redo else 'undo'}: the files are as they were."
             parts.insert(0, "Nothing was put back." if left else nothing)
-        elif not redo:
-            parts.append(
-                '"redo" takes this undo back. Outside the workspace, approved actions have happened.'
-            )
+        elif redo:
+            parts.insert(0, "The undo is taken back.")
+        else:
+            parts.append('"redo" takes this undo back. Neither reaches beyond the workspace.')
         return Undone("\n\n".join(parts), restored, removed, left, tuple(in_git))
 
 
