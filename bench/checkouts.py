@@ -13,7 +13,7 @@ from claude_mail.config.places import Identity
 from claude_mail.config.settings import Settings
 from claude_mail.policy import git_files
 from claude_mail.workspace.checkout import clone, record
-from claude_mail.workspace.checkout.git import Git
+from claude_mail.workspace.checkout.git import InertGit
 from claude_mail.workspace.checkout.source import Source
 
 FILES, FILE_BYTES, FILES_PER_FOLDER = 50_000, 3000, 20
@@ -36,7 +36,7 @@ def checkouts(delay: float = 0) -> Iterator[Row]:
             os.sync()
             began, name = time.perf_counter(), os.urandom(4).hex()
             if ours:
-                source = Source(Git.of_owner(top, settings))
+                source = Source(InertGit.of_owner(top, settings))
                 made = record.claim(settings, name, top, name, source.branch_names())
                 clone.make(made, source, clone.Terms(bool, bool, True, git_files.spelled))
             else:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from claude_mail.replies.answer import Answer, Button, HeldItem
+from claude_mail.replies.answer import Answer, HeldItem, Link
 from claude_mail.replies.halves import Writer
 
 WIDTH = 375
@@ -33,7 +33,7 @@ ANSWER = Answer(
     changes=["changed dates.py (+1 -1)"],
     diff=DIFF,
     footer="48 s · $0.07",
-    buttons=[Button("Go", "Re: dates", "go"), Button("No", "Re: dates", "no"), Button("Undo", "Re", "undo")],
+    buttons=[Link("Go", "Re: dates", "go"), Link("No", "Re: dates", "no"), Link("Undo", "Re", "undo")],
 )
 
 

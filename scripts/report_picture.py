@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from claude_mail.demo.world import World
 from claude_mail.journal.db import Journal
-from claude_mail.journal.history import Span
+from claude_mail.journal.history import Period
 from claude_mail.reports import page
 from claude_mail.web import render
 from scripts.reply_picture import ANSWER, DIFF, PUSH
@@ -66,7 +66,7 @@ def draw(html: str, picture: Path) -> None:
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, World(Path(folder)) as world, Journal(world.settings()) as journal:
         month(journal)
-        found = page.gather(journal, Span(time.time() - 30 * DAY, time.time()))
+        found = page.gather(journal, Period(time.time() - 30 * DAY, time.time()))
         found = found._replace(status=found.status._replace(last_tick=time.time()))
         html = render.html(found, "claude-mail {}".format).replace(str(world.workspace), PUSH.folder)
     draw(html, Path(__file__).parent.parent / "docs" / "report.png")

@@ -1,6 +1,7 @@
 """The shape that docs/architecture.md promises."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -31,3 +32,10 @@ def test_the_journals_sql_and_rows_stay_in_its_package():
     pattern = r"journal\.(rows?|value|get|insert|update)\(|requests\.where\(|import .*\bRow\b"
     outside = {file: text for file, text in sources().items() if file.parts[0] != "journal"}
     assert [file for file, text in outside.items() if re.search(pattern, text)] == []
+
+
+def test_a_public_class_name_means_one_thing():
+    names = Counter(
+        name for text in sources().values() for name in re.findall(r"(?m)^class ([A-Z]\w*)", text)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

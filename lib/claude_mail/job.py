@@ -89,7 +89,7 @@ class Correction(NamedTuple):
     prompt: str
 
 
-class Tool(NamedTuple):
+class OwnTool(NamedTuple):
     """One of our own, which the agent calls as `mcp__mail__NAME`.
 
     `call` checks its input, and raises a Problem that is worded for the model. It returns what the model is
@@ -110,7 +110,7 @@ class Supervisor:
         self.halt = threading.Event()
         self.held: list[Action] = []  # by this run
         self.when_quiet: list[Callable[[], None]] = []  # `after_change` calls each first
-        self.tools: Sequence[Tool] = ()
+        self.tools: Sequence[OwnTool] = ()
         self._facts: dict[str, Any] = {}
 
     def before_change(self) -> str:

@@ -11,7 +11,7 @@ import pytest
 from claude_mail.agents import remarks
 from claude_mail.agents.claude import conversation, own_tools, sessions
 from claude_mail.errors import Problem
-from claude_mail.job import Correction, Ending, Tool
+from claude_mail.job import Correction, Ending, OwnTool
 from support import stand_in as agent
 from support.mock_api import bash, tool
 from support.rig import Recorder, write
@@ -70,7 +70,7 @@ def follow_up(input):
     return f"In {input['minutes']} minutes."
 
 
-FOLLOW_UP = Tool("follow_up", "Look again later.", {"type": "object"}, follow_up)
+FOLLOW_UP = OwnTool("follow_up", "Look again later.", {"type": "object"}, follow_up)
 
 
 def test_corrections_reach_the_real_claude_during_a_turn_and_after_it(rig, api, line, sandboxed):
@@ -163,7 +163,7 @@ def test_our_tools_are_served_and_an_owners_server_cannot_pose_as_them(rig, api,
 
 
 def test_a_tool_that_needs_a_go_does_nothing_when_called():
-    held = Tool("schedule", "", {}, lambda _: object(), needs_go=True)
+    held = OwnTool("schedule", "", {}, lambda _: object(), needs_go=True)
     for name in ("schedule", "unknown"):
         call = {"id": 1, "method": "tools/call", "params": {"name": name, "arguments": {}}}
         assert own_tools.respond(call, [held])["result"]["isError"]

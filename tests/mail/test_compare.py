@@ -15,7 +15,7 @@ from claude_mail.mail.headers import Head
 from claude_mail.mail.text import compare
 from claude_mail.mail.text.html import to_text
 from claude_mail.mail.text.written import Sent, Word, read, remember
-from claude_mail.replies.answer import Answer, Button, HeldItem, compose_answer
+from claude_mail.replies.answer import Answer, HeldItem, Link, compose_answer
 from claude_mail.text import printable
 from support.quoting import ATTRIBUTIONS, BANNER, BOT, SUBJECT, UNMARKED, marked
 
@@ -33,7 +33,7 @@ Which database?
 | users | 12 |
 """
 HELD = [HeldItem("rm old.db", "/work/app", "deletes files"), HeldItem("git push", "/work/app", "pushes")]
-BUTTONS = [Button(label, SUBJECT, f"{label} {'A' * 26}") for label in ("Go", "No", "Undo")]
+BUTTONS = [Link(label, SUBJECT, f"{label} {'A' * 26}") for label in ("Go", "No", "Undo")]
 ANSWER = Answer(
     WORDS, held=HELD, buttons=BUTTONS, code="K7Q-M2X", changes=["M app.py"], footer="12 s · $0.04"
 )

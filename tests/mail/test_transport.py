@@ -14,7 +14,7 @@ import trustme
 
 from claude_mail.demo.world import World
 from claude_mail.errors import LoginRefused, SettingsError, Unreachable
-from claude_mail.mail import bounces, network
+from claude_mail.mail import bounce_reports, network
 from claude_mail.mail.folder import holds
 from claude_mail.mail.imap import SEEN, Imap
 from claude_mail.mail.smtp import ContentRefused, MailRefused, Smtp
@@ -431,7 +431,9 @@ BOUNCES = {
 @pytest.mark.parametrize("report", BOUNCES, ids=range(len(BOUNCES)))
 def test_only_a_failure_is_a_bounce(report):
     why = BOUNCES[report]
-    assert bounces.read((report + OURS).replace("\n", "\r\n").encode()) == (why and (("<ours@bot>",), why))
+    assert bounce_reports.read((report + OURS).replace("\n", "\r\n").encode()) == (
+        why and (("<ours@bot>",), why)
+    )
 
 
 def test_a_bounce_is_read_through_an_encoding_and_a_quote():
@@ -440,4 +442,4 @@ def test_a_bounce_is_read_through_an_encoding_and_a_quote():
     report = (REPORT % "delivery-status" + STATUS % "Action: failed" + encoded).encode()
     quoted = b"From: postmaster@x\nSubject: Returned mail\n\n> Message-ID: <ours@bot>\n"
     for raw in (report + base64.encodebytes(ours) + b"--b--\n", quoted):
-        assert "<ours@bot>" in bounces.read(raw).message_ids
+        assert "<ours@bot>" in bounce_reports.read(raw).message_ids

@@ -9,7 +9,7 @@ from subprocess import PIPE, STDOUT
 import pytest
 
 from claude_mail.errors import Problem
-from claude_mail.job import Tool
+from claude_mail.job import OwnTool
 from claude_mail.policy import approved, commands, decide, grants, paths, sandbox
 from claude_mail.records import Action, ActionKind, Workspace
 from support.rig import GUEST, git, write
@@ -104,7 +104,7 @@ def test_our_own_tools_are_held_whatever_is_granted(rig):
             raise Problem("A name is missing.")
         return Action(ActionKind.OWN, f"schedule {input['name']}", "", "adds a task", "schedule", input)
 
-    rig.supervisor.tools = [Tool("schedule", "", {}, schedule, True), Tool("withdraw", "", {}, str)]
+    rig.supervisor.tools = [OwnTool("schedule", "", {}, schedule, True), OwnTool("withdraw", "", {}, str)]
     rig.configure(APPROVED_MCP_TOOLS="*")
     agent = Agent(rig, grants=(grants.for_tool("mcp__mail__schedule"),))
     assert agent.decide("mcp__mail__withdraw", {}).kind == "allowed"

@@ -15,8 +15,8 @@ from selectolax.lexbor import LexborHTMLParser
 from claude_mail import templates
 from claude_mail.errors import SettingsError
 from claude_mail.mail.compose import Letter
-from claude_mail.replies.answer import Answer, Button, HeldItem, compose_answer, warm_up
-from claude_mail.replies.resend import without_files
+from claude_mail.replies.answer import Answer, HeldItem, Link, compose_answer, warm_up
+from claude_mail.replies.cut_down import without_files
 from claude_mail.text import Redactor
 
 PUSH = HeldItem("git push origin main", "/code/api", "a remote push", ("9f31c2e Keep the zone",))
@@ -31,7 +31,7 @@ FULL = Answer(
 )
 
 
-BUTTONS = [Button(label, "Re: é & x? [ok:hunter2pw]", f"{label} A+B\n100%") for label in ("Go", "No", "Undo")]
+BUTTONS = [Link(label, "Re: é & x? [ok:hunter2pw]", f"{label} A+B\n100%") for label in ("Go", "No", "Undo")]
 DIFF = b"diff --git a/api.py b/api.py\nindex 1..2\n--- a/api.py\n+++ b/api.py\n@@ -1 +1 @@\n-old\n+new\n"
 EVERYTHING = FULL._replace(
     text="All done.",
@@ -273,7 +273,7 @@ def test_buttons_are_whole_mails_to_our_address():
         assert unquote(urlsplit(href).path) == "bot+a@example.org"
         expected = {"subject": [BUTTONS[0].subject], "body": [f"{link.text()} A+B\r\n100%"]}
         assert parse_qs(urlsplit(href).query) == expected
-    progress = Reply(Answer("Working.", buttons=[*BUTTONS[:2], Button("Stop", "s", "stop")]))
+    progress = Reply(Answer("Working.", buttons=[*BUTTONS[:2], Link("Stop", "s", "stop")]))
     assert [link.text() for link in progress.page.css("a")] == ["Stop"]
 
 

@@ -15,7 +15,7 @@ from claude_mail.config.timetable import Timetable
 from claude_mail.demo.world import COMMAND
 from claude_mail.journal import follow_ups, grants, schedules, threads
 from claude_mail.journal.db import Journal
-from claude_mail.journal.history import Span
+from claude_mail.journal.history import Period
 from claude_mail.records import Carried, Grant, GrantKind
 from claude_mail.reports import history, page
 from claude_mail.web import render
@@ -61,7 +61,7 @@ def journal(rig):
 
 
 def gathered(journal, days=30):
-    return page.gather(journal, Span(time.time() - days * DAY, time.time()))
+    return page.gather(journal, Period(time.time() - days * DAY, time.time()))
 
 
 def written(journal, days=30):
@@ -122,7 +122,9 @@ def test_hostile_text_in_every_field_stays_text_at_any_width(journal, tab):
         journal.settings.home / "schedules.toml",
         "".join(f"{e}prompt = {json.dumps(bad[:99])}\n" for e in entries),
     )
-    schedules.put(journal, schedules.Standing("nightly", "", Timetable("0 8 * * *", ""), 0, 0, failures=99))
+    schedules.put(
+        journal, schedules.ScheduleState("nightly", "", Timetable("0 8 * * *", ""), 0, 0, failures=99)
+    )
     checkout = record.claim(journal.settings, bad, Path(bad), "key", set())
     checkout.path.mkdir()
     checkout.kept_for = [bad]

@@ -9,7 +9,7 @@ import pytest
 from claude_mail.errors import Problem
 from claude_mail.policy import git_files
 from claude_mail.workspace.checkout import clone, disk, extras, home, plan, record, removal, view
-from claude_mail.workspace.checkout.git import Git
+from claude_mail.workspace.checkout.git import InertGit
 from claude_mail.workspace.checkout.source import Source
 from support.rig import write
 from support.workspaces import tree
@@ -32,7 +32,7 @@ class Pair:
 
     @property
     def source(self):
-        return Source(Git.of_owner(self.top, self.settings))
+        return Source(InertGit.of_owner(self.top, self.settings))
 
     def owner(self, script, folder=None):
         script = f'ci() {{ git add -A; git commit -qm "$1"; }}\n{script}'

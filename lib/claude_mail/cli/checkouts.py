@@ -9,7 +9,7 @@ from claude_mail.service.owner import owner_only
 from claude_mail.text import count
 from claude_mail.workspace.checkout import upkeep
 from claude_mail.workspace.checkout.disk import megabytes
-from claude_mail.workspace.checkout.wording import some
+from claude_mail.workspace.checkout.naming import some
 
 
 def add_checkouts(parser: argparse.ArgumentParser) -> None:

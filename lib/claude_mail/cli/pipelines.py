@@ -26,7 +26,7 @@ _SHELL = r"(.*/)?(ba|da|z|k|fi)?sh"
 _SCRIPT = r"\./[\w./-]+|\w[\w./-]*\.(sh|py|js|pl|rb)"
 
 
-class Listed(NamedTuple):
+class ListedCommand(NamedTuple):
     name: str
     ok: bool  # it is signed, and so is all that it calls
     problem: str
@@ -76,11 +76,11 @@ def _bare(typed: str, shelf: Shelf) -> str:
     return name if folder and os.path.realpath(folder) == os.path.realpath(shelf.folder) else typed
 
 
-def _entry(shelf: Shelf, name: str) -> Listed:
+def _entry(shelf: Shelf, name: str) -> ListedCommand:
     try:
-        entry = Listed(name, True, "", unattended=not plan.check_command(shelf, name).attended)
+        entry = ListedCommand(name, True, "", unattended=not plan.check_command(shelf, name).attended)
     except Problem as problem:
-        entry = Listed(name, False, str(problem))
+        entry = ListedCommand(name, False, str(problem))
     verdict = shelf.verdicts([name])[name]
     try:
         command = verdict.command if isinstance(verdict, Signed) else shelf.draft(name)[0]
@@ -89,11 +89,11 @@ def _entry(shelf: Shelf, name: str) -> Listed:
     return entry._replace(kind=command.kind, usage=command.usage, description=command.description)
 
 
-def _state(entry: Listed) -> str:
+def _state(entry: ListedCommand) -> str:
     return "refused" if not entry.ok else "signed, unattended" if entry.unattended else "signed"
 
 
-def _fault(entry: Listed) -> str:
+def _fault(entry: ListedCommand) -> str:
     return f"{paint('FAIL', 'red')} {one_line(f'{entry.name}: {entry.problem}', 2000)}"
 
 

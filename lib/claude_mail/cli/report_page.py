@@ -13,7 +13,7 @@ from claude_mail.config import atomic, moment
 from claude_mail.errors import Problem, UsageError
 from claude_mail.journal.db import Journal
 from claude_mail.journal.expiry import DAY
-from claude_mail.journal.history import Span
+from claude_mail.journal.history import Period
 from claude_mail.reports import page
 from claude_mail.service.owner import owner_only
 from claude_mail.text import count
@@ -51,12 +51,12 @@ def run_report(args: argparse.Namespace) -> Result:
     return Result(data, text)
 
 
-def _span(args: argparse.Namespace) -> Span:
+def _span(args: argparse.Namespace) -> Period:
     before = min(moment.parse(args.before).timestamp(), time.time()) if args.before else time.time()
     since = max(moment.parse(args.since).timestamp() if args.since else before - _USUAL_DAYS * DAY, 0)
     if since >= before:
         raise UsageError("that span is empty: --since must be in the past, and earlier than any --before")
-    return Span(since, before)
+    return Period(since, before)
 
 
 def _file(typed: str) -> Path:

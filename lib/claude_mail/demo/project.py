@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 
-class Project:
+class SampleProject:
     def __init__(self, folder: Path, remote: Path, environ: dict[str, str]) -> None:
         self._folder, self._remote, self._environ = folder, remote, environ
         (folder / "README.md").write_text("# hello\n\nA script that greets whoever runs it.\n")

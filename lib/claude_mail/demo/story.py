@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from claude_mail.demo import stand_in
 from claude_mail.demo.agent import Agent
-from claude_mail.demo.project import Project
+from claude_mail.demo.project import SampleProject
 from claude_mail.demo.smtp_server import SentMail
 from claude_mail.demo.world import World
 from claude_mail.errors import Problem
@@ -35,7 +35,7 @@ class Story:
         self._world, self._agent = world, agent
         self._subject = f"[ok:{world.phrase}] About hello"
         environ = world.environ() | {"PATH": agent.environ["PATH"]}
-        self.project = Project(world.workspace, world.folder / "remote.git", environ)
+        self.project = SampleProject(world.workspace, world.folder / "remote.git", environ)
         world.configure(RUN_TIMEOUT=RUN_TIMEOUT)
 
     def steps(self, question: str = "") -> Iterator[Scene]:

@@ -32,7 +32,7 @@ from claude_mail.demo.smtp_server import SmtpServer
 COMMAND = (sys.executable, "-P", "-m", "claude_mail")  # -P: import nothing from the current folder
 
 
-class Service(Protocol):
+class LoopbackServer(Protocol):
     port: int
 
     def start(self) -> None: ...
@@ -48,7 +48,7 @@ class World:
     def __init__(
         self,
         folder: Path,
-        imap: Callable[[Account], Service] | None = None,
+        imap: Callable[[Account], LoopbackServer] | None = None,
         tls: str = "tls",
         password: str = "",
     ) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from claude_mail.mail.headers import Head
-from claude_mail.mail.text.phrases import REPLY_PREFIXES
+from claude_mail.mail.text.client_phrases import REPLY_PREFIXES
 
 _MARKER_FIELDS = ("List-Id", "X-Autoreply", "X-Autorespond", "X-Autoresponder", "X-Failed-Recipients")
 _BULK = ("bulk", "junk", "list", "auto_reply")

@@ -14,7 +14,7 @@ _IN_SPAN = "max(received, ifnull(started, 0)) >= ? AND received < ?"
 _AT_ONCE = 200  # requests in one query
 
 
-class Span(NamedTuple):
+class Period(NamedTuple):
     since: float
     before: float
 
@@ -41,11 +41,11 @@ def at_one_moment(journal: Journal) -> Iterator[None]:
         journal.rows("ROLLBACK")
 
 
-def count(journal: Journal, span: Span) -> int:
+def count(journal: Journal, span: Period) -> int:
     return int(journal.value(f"SELECT count(*) FROM requests WHERE {_IN_SPAN}", *span))
 
 
-def newest_first(journal: Journal, span: Span) -> Iterator[Kept]:
+def newest_first(journal: Journal, span: Period) -> Iterator[Kept]:
     """The requests that came or began in the span. Only as many are read as are taken."""
     ids = [n for (n,) in journal.rows(f"SELECT id FROM requests WHERE {_IN_SPAN} ORDER BY id DESC", *span)]
     for at in range(0, len(ids), _AT_ONCE):
@@ -75,7 +75,7 @@ def opening(journal: Journal, thread: int, request: int) -> tuple[str, int]:
     return subject, int(earlier)
 
 
-def days(journal: Journal, span: Span) -> dict[str, tuple[int, float]]:
+def days(journal: Journal, span: Period) -> dict[str, tuple[int, float]]:
     """The runs that began on each local day, and their cost."""
     rows = journal.rows(
         "SELECT date(started, 'unixepoch', 'localtime'), count(*), total(cost) FROM requests"
@@ -85,20 +85,20 @@ def days(journal: Journal, span: Span) -> dict[str, tuple[int, float]]:
     return {day: (runs, cost) for day, runs, cost in rows}
 
 
-def ignored(journal: Journal, span: Span, sender: str, limit: int) -> tuple[list[Event], int]:
+def ignored(journal: Journal, span: Period, sender: str, limit: int) -> tuple[list[Event], int]:
     """Mail in this name that may want an answer, and has not passed on a later try."""
     passed = "SELECT 1 FROM requests r WHERE r.uid = e.uid AND r.sender = e.sender AND received > e.time"
     wanting = f"kind = 'ignored' AND sender = ? AND request IS NULL AND NOT quiet AND NOT EXISTS ({passed})"
     return _newest(journal, span, limit, wanting, sender)
 
 
-def other_events(journal: Journal, span: Span, owner: str, limit: int) -> tuple[list[Event], int]:
+def other_events(journal: Journal, span: Period, owner: str, limit: int) -> tuple[list[Event], int]:
     """Those of no request, without the owner's ignored mail."""
     return _newest(journal, span, limit, "request IS NULL AND (kind, sender) != ('ignored', ?)", owner)
 
 
 def _newest(
-    journal: Journal, span: Span, limit: int, condition: str, *parameters: object
+    journal: Journal, span: Period, limit: int, condition: str, *parameters: object
 ) -> tuple[list[Event], int]:
     """Newest first, and how many more there are."""
     source = f"FROM events e WHERE time >= ? AND time < ? AND {condition}"

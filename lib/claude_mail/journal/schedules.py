@@ -22,7 +22,7 @@ class RunResult(StrEnum):
     SKIPPED = "skipped"
 
 
-class Standing(NamedTuple):
+class ScheduleState(NamedTuple):
     name: str
     digest: str  # of its entry; empty while that is bad
     timetable: Timetable  # as it last was good
@@ -39,15 +39,15 @@ class Standing(NamedTuple):
         return self.failures >= PAUSE_AFTER
 
 
-def each(journal: Journal) -> dict[str, Standing]:
+def each(journal: Journal) -> dict[str, ScheduleState]:
     return {standing.name: standing for standing in _where(journal, "1")}
 
 
-def get(journal: Journal, name: str) -> Standing | None:
+def get(journal: Journal, name: str) -> ScheduleState | None:
     return next(iter(_where(journal, "name = ?", name)), None)
 
 
-def due(journal: Journal) -> list[Standing]:
+def due(journal: Journal) -> list[ScheduleState]:
     return _where(journal, f"due <= ? AND {FREE_SCHEDULE}", time.time())
 
 
@@ -77,7 +77,7 @@ def used_a_grant(journal: Journal, request: int) -> bool:
     return journal.row("SELECT 1 FROM events WHERE request = ? AND kind = 'granted'", request) is not None
 
 
-def put(journal: Journal, standing: Standing) -> None:
+def put(journal: Journal, standing: ScheduleState) -> None:
     columns = standing._asdict()
     cron, timezone = columns.pop("timetable")
     journal.insert("schedules", cron=cron, timezone=timezone, **columns)
@@ -87,13 +87,13 @@ def remove(journal: Journal, name: str) -> None:
     journal.rows("DELETE FROM schedules WHERE name = ?", name)
 
 
-def _where(journal: Journal, condition: str, *parameters: object) -> list[Standing]:
+def _where(journal: Journal, condition: str, *parameters: object) -> list[ScheduleState]:
     sql = f"SELECT * FROM schedules WHERE {condition} ORDER BY due, name"
     return list(map(_standing, journal.rows(sql, *parameters)))
 
 
-def _standing(row: Row) -> Standing:
-    return Standing(
+def _standing(row: Row) -> ScheduleState:
+    return ScheduleState(
         name=row["name"],
         digest=row["digest"],
         timetable=Timetable(row["cron"], row["timezone"]),

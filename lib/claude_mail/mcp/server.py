@@ -26,7 +26,7 @@ from claude_mail.text import one_line
 _SYNONYMS = {"uid": "uids", "query": "text", "tags": "add", "sender": "from"}
 
 
-class Client:
+class McpClient:
     """One client's calls, one at a time, over a kept connection to each mailbox that it uses."""
 
     def __init__(self, identity: places.Identity) -> None:
@@ -104,7 +104,7 @@ def _typed(value: Any, schema: Data) -> Any:
 
 
 def serve(identity: places.Identity) -> None:
-    conversation = Client(identity)
+    conversation = McpClient(identity)
     tools = [
         types.Tool(
             name=name,

@@ -14,7 +14,7 @@ from claude_mail.policy.decision import Decision, Input
 from claude_mail.policy.deletes import Deletes
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.pipes import Pipes
-from claude_mail.policy.remote import GitFailed, Work
+from claude_mail.policy.remote import RemoteFailed, Work
 from claude_mail.policy.repository import Repository
 from claude_mail.policy.sandbox import Sandbox
 from claude_mail.records import GrantKind
@@ -97,7 +97,7 @@ class Commands:
         self._sandbox.restore_gits()
         return decision
 
-    def _gated(self, commands: list[shell.Command], script: str) -> str:
+    def _gated(self, commands: list[shell.ShellCommand], script: str) -> str:
         """Why the first of them that needs a go does."""
         hosts, confined = grants.hosts(self._job), self._sandbox.mode == "sandbox"
         deletes = Deletes(script, commands, self._job, self._supervisor, self._reach, confined)
@@ -107,7 +107,7 @@ class Commands:
                 return reason
         return gated.why_not_in_sandbox(command.words for command in commands) if confined else ""
 
-    def _is_ours(self, command: shell.Command) -> bool:
+    def _is_ours(self, command: shell.ShellCommand) -> bool:
         """Whether it has the form of a read or a push that we might make ourselves."""
         if not (command.span and command.folders):
             return False
@@ -116,11 +116,11 @@ class Commands:
             return any(grant.kind == GrantKind.PUSH for grant in self._job.grants)
         return self._job.by_owner and self._job.settings.read_remotes and remote_reads.is_plain(words)
 
-    def _mark(self, pull: shell.Command) -> str:
+    def _mark(self, pull: shell.ShellCommand) -> str:
         """Left by a pull that failed, as one does that changes a protected file. It may then ask to leave."""
         return f"{self._failures}-{zlib.crc32(ascii(shell.without_folder(pull.words, '')[0]).encode())}"
 
-    def _serve(self, script: str, ours: list[shell.Command], plain: Input) -> Decision | None:
+    def _serve(self, script: str, ours: list[shell.ShellCommand], plain: Input) -> Decision | None:
         """None if one of them is not for the owner's remote, or comes first and is not covered."""
         merges = "pull" in ours[0].words  # which runs the project's filters
         if self._sandbox.prepare() == "acceptEdits" and (merges or not shell.alone(script, "")):
@@ -135,7 +135,7 @@ class Commands:
             try:
                 first = shell.is_first(command, script)
                 rest = works[command.folders[0]]() if first else self._when_reached(command, works)
-            except GitFailed as error:
+            except RemoteFailed as error:
                 return Decision("denied", self._unread(error))
             if rest is None or command.span is None:
                 return None
@@ -147,7 +147,7 @@ class Commands:
             "allowed", "with the owner's remote", plain | {"command": shell.replace(script, lines)}
         )
 
-    def _works(self, command: shell.Command) -> dict[str, Work]:
+    def _works(self, command: shell.ShellCommand) -> dict[str, Work]:
         """For each folder in which it may start. Empty unless we can do it in the likeliest."""
         job, supervisor, works = self._job, self._supervisor, {}
         for start in filter(os.path.isdir, reversed(command.folders)):
@@ -179,13 +179,13 @@ class Commands:
 
         return after_hook
 
-    def _when_reached(self, command: shell.Command, works: dict[str, Work]) -> str:
+    def _when_reached(self, command: shell.ShellCommand, works: dict[str, Work]) -> str:
         """The line is at work meanwhile and can swap any link, so we write nothing in the workspace."""
 
         def attempt(start: str) -> str:
             try:
                 return works[start]() or self._held(command, start)
-            except GitFailed as error:
+            except RemoteFailed as error:
                 return _failing(self._unread(error))
 
         cases = (
@@ -194,14 +194,14 @@ class Commands:
         )
         return "\n".join(['case "$(pwd -P)" in', *cases, f"*) {_failing(_ELSEWHERE)};;", "esac"])
 
-    def _held(self, push: shell.Command, start: str) -> str:
+    def _held(self, push: shell.ShellCommand, start: str) -> str:
         """Only the push: the rest of its line has run."""
         words, folder = shell.without_folder(push.words, start)
         there = os.path.relpath(real(folder), self._reach.workspace)
         line = shlex.join(["git", *["-C", there] * (there != "."), *words[1:]])
         return _failing(f"{line}: {self._hold(line, gated.why(words, ()))}")
 
-    def _unread(self, error: GitFailed) -> str:
+    def _unread(self, error: RemoteFailed) -> str:
         return self._job.settings.redact(f"the remote could not be read: {error}")
 
 

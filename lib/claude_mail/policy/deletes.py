@@ -30,7 +30,7 @@ class Deletes:
     def __init__(
         self,
         script: str,
-        commands: list[shell.Command],
+        commands: list[shell.ShellCommand],
         job: Job,
         supervisor: Supervisor,
         reach: Reach,
@@ -41,7 +41,7 @@ class Deletes:
         self._confined = confined
         self._judged: dict[str, bool] = {}
 
-    def are_free(self, command: shell.Command, reason: str) -> bool:
+    def are_free(self, command: shell.ShellCommand, reason: str) -> bool:
         """`reason` is why it would be held."""
         apart = self._confined and self._job.workspace.is_checkout
         if reason != gated.DELETES:
@@ -54,7 +54,9 @@ class Deletes:
         except _Unknown:
             return apart
 
-    def _with_its_feed(self, command: shell.Command, earlier: list[shell.Command]) -> shell.Command:
+    def _with_its_feed(
+        self, command: shell.ShellCommand, earlier: list[shell.ShellCommand]
+    ) -> shell.ShellCommand:
         """`find … | xargs rm` as `find … -delete`."""
         if earlier and (feed := earlier[-1]).span and feed.words[0] == "find":
             piped = re.match(rb"( +2>/dev/null)? *\| *xargs ", self._script.encode()[feed.span[1] :])
@@ -62,7 +64,7 @@ class Deletes:
                 return feed._replace(words=[*feed.words, "-delete"])
         return command
 
-    def _deletes_only_free(self, command: shell.Command) -> bool:
+    def _deletes_only_free(self, command: shell.ShellCommand) -> bool:
         words = [word for word in command.words if not self._is_temporary(word)]
         if not command.folders or any(shell.UNKNOWN in word for word in words):
             raise _Unknown
@@ -96,7 +98,7 @@ class Deletes:
         return self._judged.get(path, False)
 
 
-def _as_deletion(command: shell.Command) -> shell.Command | None:
+def _as_deletion(command: shell.ShellCommand) -> shell.ShellCommand | None:
     """For a move or a link, the deletion of all that it gives another name."""
     if not re.match(r"(mv|ln|git mv)( |$)", gated.as_line(command.words)):
         return None

@@ -11,7 +11,7 @@ from claude_mail.job import Job, Supervisor
 from claude_mail.policy import gated, grants, push, remote, secrets, shell, standing_push, tree
 from claude_mail.policy.paths import Reach, inside, real
 from claude_mail.policy.push import Push, Update
-from claude_mail.policy.remote import HEADS, GitFailed
+from claude_mail.policy.remote import HEADS, RemoteFailed
 from claude_mail.policy.repository import Repository
 from claude_mail.records import Grant
 from claude_mail.text import count
@@ -55,7 +55,7 @@ def describe(script: str, folder: str, job: Job, supervisor: Supervisor) -> Prev
                     lines += _push(planned, updates)
                     sealed += [(update.commit, update.target) for update in updates]
                     offered += [standing_push.offer(line, job)] * (number < direct)
-            except GitFailed:
+            except RemoteFailed:
                 lines.append("What this push sends could not be checked: git cannot read the history")
         elif words is not None:
             lines.append("No repository could be read there, so its remote and commits are unknown")

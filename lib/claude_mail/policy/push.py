@@ -15,7 +15,7 @@ from claude_mail.job import Job, Supervisor
 from claude_mail.logs import log
 from claude_mail.policy import owner, remote, shell
 from claude_mail.policy.paths import Reach, real
-from claude_mail.policy.remote import GitFailed, Mirror, Remote
+from claude_mail.policy.remote import Mirror, Remote, RemoteFailed
 from claude_mail.policy.repository import Repository
 from claude_mail.text import one_line
 
@@ -49,7 +49,7 @@ class Update(NamedTuple):
     target: str  # a ref of the remote
 
 
-class Line(NamedTuple):
+class PushLine(NamedTuple):
     """A push's command line, as read in one repository."""
 
     repository: Repository
@@ -59,18 +59,18 @@ class Line(NamedTuple):
     remote: Remote | None  # if `name` is one that the owner configured
 
 
-def read(repository: Repository, words: Sequence[str], job: Job) -> Line:
+def read(repository: Repository, words: Sequence[str], job: Job) -> PushLine:
     """`words` are those after `push`."""
     options, named = _split(words)
     given = [word.partition("=")[2] for word in options if re.match("--repo?=", word)]
     name, *specs = named or given[-1:] or [repository.usual_remote(pushing=True)]
-    return Line(repository, options, name, specs, remote.configured(repository, name, job, pushing=True))
+    return PushLine(repository, options, name, specs, remote.configured(repository, name, job, pushing=True))
 
 
 class Push:
     """Has asked the remote for its refs, if that is the owner's."""
 
-    def __init__(self, line: Line, folder: Path, job: Job, supervisor: Supervisor) -> None:
+    def __init__(self, line: PushLine, folder: Path, job: Job, supervisor: Supervisor) -> None:
         self.repository, self.options, self.name, self.specs, self.remote = line
         config = self.remote.config if self.remote else ()
         self.mirror = Mirror(folder, self.repository, config, job, supervisor)
@@ -79,7 +79,7 @@ class Push:
         try:
             if self.remote:
                 self.mirror.look(self.name)
-        except GitFailed as error:  # whose words differ each time, which would void every list
+        except RemoteFailed as error:  # whose words differ each time, which would void every list
             log.info(
                 "the remote %s could not be asked: %s", one_line(self.name), job.settings.redact(str(error))
             )
@@ -117,7 +117,7 @@ class Push:
 
 
 @contextmanager
-def planned(line: Line, job: Job, supervisor: Supervisor) -> Iterator[Push]:
+def planned(line: PushLine, job: Job, supervisor: Supervisor) -> Iterator[Push]:
     """Raises GitFailed."""
     job.scratch.mkdir(0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=job.scratch) as folder:

@@ -32,7 +32,7 @@ _FIXED = [("core.commitGraph", "false"), ("core.multiPackIndex", "false"), ("pac
 _FIXED += [("gc.auto", "0"), ("maintenance.auto", "false")]
 
 
-class GitFailed(Problem):
+class RemoteFailed(Problem):
     """With git's own last words."""
 
 
@@ -123,14 +123,14 @@ class Mirror:
         try:
             return owner.run(["git", *words], self.folder, self.env, job, self._supervisor, input.encode())
         except OSError as error:
-            raise GitFailed(f"git cannot be started: {error}") from error
+            raise RemoteFailed(f"git cannot be started: {error}") from error
 
     def ask(self, *words: str, input: str = "", timeout: float | None = None) -> str:
         done = self.run(*words, input=input, timeout=timeout)
         if done.stopped or done.cut:
-            raise GitFailed("it took too long" if done.stopped else "its answer is too long")
+            raise RemoteFailed("it took too long" if done.stopped else "its answer is too long")
         if done.code:
-            raise GitFailed(one_line(without_login(done.stderr.decode(errors="replace")), 300))
+            raise RemoteFailed(one_line(without_login(done.stderr.decode(errors="replace")), 300))
         return done.stdout.decode(errors="replace")
 
     def look(self, name: str) -> None:

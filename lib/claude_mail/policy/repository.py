@@ -15,7 +15,7 @@ from claude_mail.policy.paths import real
 _INERT = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
 
 
-class Entry(NamedTuple):
+class GitSetting(NamedTuple):
     scope: str
     key: str
     value: str
@@ -56,11 +56,11 @@ class Repository:
         return self.ask("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
 
     @cached_property
-    def config(self) -> list[Entry]:
+    def config(self) -> list[GitSetting]:
         fields = self.ask("config", "--list", "--show-scope", "--show-origin", "--null").split("\0")
         rows = zip(fields[::3], fields[1::3], (field.partition("\n") for field in fields[2::3]), strict=False)
         return [
-            Entry(scope, key, value if has_one else "true", origin.partition(":")[2])
+            GitSetting(scope, key, value if has_one else "true", origin.partition(":")[2])
             for scope, origin, (key, has_one, value) in rows
         ]
 

@@ -37,7 +37,7 @@ _MAX_FOLDERS = 16
 _MAX_SECONDS = 1.0
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """A simple command, without its quotes, redirections, or wrappers such as `env`."""
 
     words: list[str]
@@ -46,7 +46,7 @@ class Command(NamedTuple):
     file: str = ""  # the script or program that it runs, if that is given by a path
 
 
-def commands(script: str, folder: str = "/") -> list[Command]:
+def commands(script: str, folder: str = "/") -> list[ShellCommand]:
     """In the order in which they are written, for a script that starts in `folder`."""
     opening = re.match(rf"(?:{_CD}(?:&&|;|\n))*", script)
     certain = len(re.findall(_CD, opening[0] if opening else ""))  # any later `cd` may be skipped or undone
@@ -73,7 +73,7 @@ def alone(script: str, folder: str) -> tuple[list[str], str] | None:
     return shlex.split(found[2]), folder
 
 
-def is_first(command: Command, script: str) -> bool:
+def is_first(command: ShellCommand, script: str) -> bool:
     """Whether nothing but `cd DIR &&` comes before it, and its folder is certain."""
     before = script.encode()[: command.span[0]].decode() if command.span else UNKNOWN
     return bool(re.fullmatch(rf"(?:{_CD}&&)*\s*", before)) and len(command.folders) == 1
@@ -125,7 +125,7 @@ def _parse(source: bytes) -> "Node":
     return Parser(_bash()).parse(chunk).root_node
 
 
-def _read(script: str, depth: int) -> Iterator[Command]:
+def _read(script: str, depth: int) -> Iterator[ShellCommand]:
     source = script.encode()
     pending = [_parse(source)]
     late: dict[int, list[Node]] = {}  # by where their command ends
@@ -144,7 +144,7 @@ def _read(script: str, depth: int) -> Iterator[Command]:
                 text = _text(node, source).replace(" \\\n", " ")
                 plain = not depth and re.fullmatch(rf"{_WORD}(?: +{_WORD})*+", text)
                 whole = plain and shlex.split(text) == words
-                yield Command(
+                yield ShellCommand(
                     words, (node.start_byte, node.end_byte) if whole else None, (), _file(written, words)
                 )
                 inner, in_shell = _inner(words), words[0] in _SHELLS

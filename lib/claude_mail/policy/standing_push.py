@@ -14,8 +14,8 @@ from pathlib import Path
 from claude_mail.job import Job, Supervisor
 from claude_mail.policy import grants, push, remote, secrets, tree
 from claude_mail.policy.paths import real
-from claude_mail.policy.push import FORWARD, NEW, UNCHANGED, Line, Push, Update
-from claude_mail.policy.remote import HEADS, GitFailed
+from claude_mail.policy.push import FORWARD, NEW, UNCHANGED, Push, PushLine, Update
+from claude_mail.policy.remote import HEADS, RemoteFailed
 from claude_mail.policy.repository import Repository
 from claude_mail.records import Grant
 
@@ -32,7 +32,7 @@ _CI = (
 )
 
 
-def offer(line: Line, job: Job) -> Grant | None:
+def offer(line: PushLine, job: Job) -> Grant | None:
     """The grant for this push's remote, if the push is a plain one and such a grant could ever be used."""
     plain = set(line.options) <= set(_PLAIN) and not any(spec[:1] in "+:" for spec in line.specs)
     # That hook can only run in the sandbox, from where LFS cannot upload its files.
@@ -43,10 +43,12 @@ def offer(line: Line, job: Job) -> Grant | None:
     return grants.for_push(line.remote) if line.remote and plain else None
 
 
-class Standing:
+class StandingPush:
     """A push whose remote has a grant. What it sends is looked at anew in each step."""
 
-    def __init__(self, line: Line, words: list[str], grant: Grant, job: Job, supervisor: Supervisor) -> None:
+    def __init__(
+        self, line: PushLine, words: list[str], grant: Grant, job: Job, supervisor: Supervisor
+    ) -> None:
         self._remote, self._words, self._grant = line.remote, words, grant
         self._repository, self._job, self._supervisor = line.repository, job, supervisor
 
@@ -64,7 +66,7 @@ class Standing:
         line = push.read(self._repository.afresh("-c", "push.autoSetupRemote=true"), self._words, job)
         if line.remote != self._remote:  # a command that is still running may have chosen this one
             return None
-        with suppress(GitFailed), push.planned(line, job, supervisor) as planned:
+        with suppress(RemoteFailed), push.planned(line, job, supervisor) as planned:
             if not planned.unchecked:
                 updates = planned.updates()
                 planned.prepare(updates)
@@ -74,11 +76,13 @@ class Standing:
         return None
 
 
-def prepare(repository: Repository, words: list[str], job: Job, supervisor: Supervisor) -> Standing | None:
+def prepare(
+    repository: Repository, words: list[str], job: Job, supervisor: Supervisor
+) -> StandingPush | None:
     """None unless a grant could cover it. `words` are those after `push`."""
     wanted = offer(line := push.read(repository, words, job), job)
     grant = wanted and grants.stored(job, wanted)
-    return Standing(line, words, grant, job, supervisor) if grant else None
+    return StandingPush(line, words, grant, job, supervisor) if grant else None
 
 
 @contextmanager
@@ -88,12 +92,12 @@ def watching(script: str, folder: str, job: Job, supervisor: Supervisor) -> Iter
         pushes = []
         for repository, words in push.git_commands(script, folder, job):
             if repository and words is not None:
-                with suppress(GitFailed):
+                with suppress(RemoteFailed):
                     line = push.read(repository, words, job)
                     pushes.append(stack.enter_context(push.planned(line, job, supervisor)))
         yield
         for planned in (planned for planned in pushes if not planned.unchecked):
-            with suppress(GitFailed):
+            with suppress(RemoteFailed):
                 before = planned.mirror.refs
                 planned.mirror.look(planned.name)
                 created = _created(planned, supervisor)

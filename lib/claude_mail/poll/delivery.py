@@ -13,7 +13,7 @@ from claude_mail.journal import outgoing
 from claude_mail.journal.queue import SENDING
 from claude_mail.mail.folder import filed_by
 from claude_mail.mail.smtp import MailRefused, Smtp
-from claude_mail.poll import labels, lingering, resending
+from claude_mail.poll import labels, lingering, undelivered
 from claude_mail.poll.state import PassState
 from claude_mail.records import Outgoing, Sending
 
@@ -115,7 +115,7 @@ class Delivery(threading.Thread):
         try:
             server = self.smtp.send(settings.from_address, [mail.recipient], labels.labelled(mail, raw), then)
         except Problem as problem:
-            if resending.refused(journal, mail, problem):
+            if undelivered.refused(journal, mail, problem):
                 self.send_due()
             else:
                 self._failed(mail, problem)
@@ -127,7 +127,7 @@ class Delivery(threading.Thread):
             if mail.kind == "answer" and self._state.linger:
                 lingering.extend(journal)
             kind = "answered" if mail.kind == "answer" else "told"
-            resending.note(journal, mail, kind, f"sent {mail.message_id} to {mail.recipient}", logging.INFO)
+            undelivered.note(journal, mail, kind, f"sent {mail.message_id} to {mail.recipient}", logging.INFO)
 
     def _failed(self, mail: Outgoing, problem: Problem) -> None:
         self._failures[mail.id] = problem
@@ -136,6 +136,6 @@ class Delivery(threading.Thread):
         with journal.transaction():  # or the pass could end between the two
             outgoing.failed(journal, mail, str(problem), SENDING.after(tries), for_good)
             if for_good or tries == 1:
-                then = resending.RETRY if for_good else "it will be tried again"
+                then = undelivered.RETRY if for_good else "it will be tried again"
                 kind = "refused" if for_good else "unsent"
-                resending.note(journal, mail, kind, f"{problem}. The answer is kept; {then}")
+                undelivered.note(journal, mail, kind, f"{problem}. The answer is kept; {then}")

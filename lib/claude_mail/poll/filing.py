@@ -14,8 +14,8 @@ from claude_mail.journal.queue import SENDING
 from claude_mail.mail import folder
 from claude_mail.poll import labels, marks
 from claude_mail.poll.inbox import Inbox
-from claude_mail.poll.resending import note
 from claude_mail.poll.state import PassState
+from claude_mail.poll.undelivered import note
 from claude_mail.records import Mail, Outgoing, Request, Sending
 from claude_mail.runs.context import scratch_of
 

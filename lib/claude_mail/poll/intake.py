@@ -13,11 +13,11 @@ from claude_mail.gate.verdict import Check, Fate, Verdict
 from claude_mail.journal import requests, skipped
 from claude_mail.journal.memory import JournalMemory
 from claude_mail.logs import log
-from claude_mail.mail import bounces
+from claude_mail.mail import bounce_reports
 from claude_mail.mail.content import MAX_MAIL_BYTES
 from claude_mail.mail.headers import Head
 from claude_mail.mail.imap import Imap, Stored, batches
-from claude_mail.poll import marks, resending
+from claude_mail.poll import marks, undelivered
 from claude_mail.poll.accept import accept
 from claude_mail.poll.delivery import Delivery
 from claude_mail.poll.fates import Fates
@@ -109,7 +109,7 @@ class Intake:
                         requests.renumber(self._journal, request, inbox.uidvalidity, uid)
                     elif not (verdict := self._gate.screen(head)):
                         wanted.append(header)
-                    elif not bounces.resembles(head) or self._read_bounce(header):
+                    elif not bounce_reports.resembles(head) or self._read_bounce(header):
                         refused.append((header, verdict))
         self.fates.turn_away(refused)
         return wanted
@@ -125,11 +125,11 @@ class Intake:
 
     def _read_bounce(self, header: Stored) -> bool:
         """False if it has to wait."""
-        start = self._inbox.fetch([header.uid], f"[]<0.{bounces.BYTES}>").get(header.uid)
+        start = self._inbox.fetch([header.uid], f"[]<0.{bounce_reports.BYTES}>").get(header.uid)
         if isinstance(start, Problem):
             self._failed(header, start)
-        elif start and (bounce := bounces.read(start.raw)):
-            resending.bounced(self._journal, bounce)
+        elif start and (bounce := bounce_reports.read(start.raw)):
+            undelivered.bounced(self._journal, bounce)
         return not isinstance(start, Problem)
 
     def _bodies(self, headers: list[Stored]) -> Iterator[tuple[Stored, bytes | Problem]]:

@@ -10,7 +10,7 @@ from claude_mail.mail import folder
 from claude_mail.mail.imap import SEEN, Imap, Stored
 from claude_mail.poll import labels, marks
 from claude_mail.poll.inbox import Inbox, fetched_well
-from claude_mail.poll.resending import note
+from claude_mail.poll.undelivered import note
 from claude_mail.records import HeldState, Mail, Request, State
 
 _UNANSWERED = (State.WAITING, State.RUNNING, State.JOINED)

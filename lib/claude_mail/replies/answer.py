@@ -13,10 +13,10 @@ from claude_mail.mail.compose import Composed, Letter, compose
 from claude_mail.replies import diff
 from claude_mail.replies.halves import EXCERPT, Writer
 from claude_mail.replies.outbox import Parcel
-from claude_mail.replies.values import Answer, Button, HeldItem
+from claude_mail.replies.values import Answer, HeldItem, Link
 from claude_mail.text import count
 
-__all__ = ["Answer", "Button", "HeldItem", "compose_answer", "warm_up"]
+__all__ = ["Answer", "HeldItem", "Link", "compose_answer", "warm_up"]
 
 LARGEST_MAIL = 20_000_000  # bytes. Servers announce more than they take, and the recipient's limit is unknown
 UNCLIPPED = 96_000  # bytes of both halves. Gmail clips at about 102,000, which would hide the held list

@@ -11,7 +11,7 @@ _LONGEST_LINE = 1_000  # minified code is no reading for a phone
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     kind: str  # "file", "place", "added", "removed" or "same"
     text: str
 
@@ -30,7 +30,7 @@ def redacted(diff: bytes, redact: Callable[[str], str]) -> bytes:
     return re.sub(r"(?m)^(@@ .*\n)((?:[-+ \\].*\n?)+)", hunk, text).encode(errors="surrogateescape")
 
 
-def short_lines(diff: bytes) -> list[Line]:
+def short_lines(diff: bytes) -> list[DiffLine]:
     """Empty if it is better attached. One that starts with a comment has been announced as an attachment."""
     if diff.count(b"\n") > 4 * MOST_LINES or diff.startswith(b"#"):
         return []
@@ -38,19 +38,19 @@ def short_lines(diff: bytes) -> list[Line]:
     lines = [line for file in files if file for line in _file_lines(file.removesuffix("\n").split("\n"))]
     if len(lines) > MOST_LINES or any(len(line.text) > _LONGEST_LINE for line in lines):
         return []
-    return [Line(kind, "\t".join(map(inert.exact, text.split("\t")))) for kind, text in lines]
+    return [DiffLine(kind, "\t".join(map(inert.exact, text.split("\t")))) for kind, text in lines]
 
 
-def _file_lines(lines: list[str]) -> Iterator[Line]:
+def _file_lines(lines: list[str]) -> Iterator[DiffLine]:
     start = 0
     if lines[0].startswith("diff --git "):
         start = next((number for number, line in enumerate(lines) if line.startswith("@@")), len(lines))
-        yield Line("file", _name(lines[0].removeprefix("diff --git ")))
+        yield DiffLine("file", _name(lines[0].removeprefix("diff --git ")))
         noise = ("index ", "--- ", "+++ ", "similarity ", "rename ")
-        yield from (Line("place", line) for line in lines[1:start] if not line.startswith(noise))
+        yield from (DiffLine("place", line) for line in lines[1:start] if not line.startswith(noise))
     all_crlf = all(line.endswith("\r") for line in lines[start:] if line[:1] in _KINDS)
     for line in lines[start:]:
-        yield Line(_KINDS.get(line[:1], "place"), line.removesuffix("\r") if all_crlf else line)
+        yield DiffLine(_KINDS.get(line[:1], "place"), line.removesuffix("\r") if all_crlf else line)
 
 
 def _name(pair: str) -> str:

@@ -14,7 +14,7 @@ class HeldItem(NamedTuple):
     keeps: Sequence[str] = ()  # exactly what `go always` would keep
 
 
-class Button(NamedTuple):
+class Link(NamedTuple):
     """Opens a new mail to our own address. Its subject and body are never redacted."""
 
     label: str  # the templates draw Go, No, Undo and Stop
@@ -33,7 +33,7 @@ class Answer(NamedTuple):
     diff: bytes = b""
     footer: str = ""
     outbox: Path | None = None
-    buttons: Sequence[Button] = ()
+    buttons: Sequence[Link] = ()
     used: Sequence[str] = ()  # standing grants
     doubt: str = ""  # the sender's words that kept a go from counting
     doubt_advice: str = ""

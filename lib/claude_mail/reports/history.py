@@ -9,7 +9,7 @@ from typing import NamedTuple
 from claude_mail.agents import takeover
 from claude_mail.journal import follow_ups, history, threads
 from claude_mail.journal.db import Journal
-from claude_mail.journal.history import Kept, Span
+from claude_mail.journal.history import Kept, Period
 from claude_mail.mail.text import subjects
 from claude_mail.records import Event, Held, Request, State, Task
 from claude_mail.replies import diff
@@ -36,7 +36,7 @@ class Asked(NamedTuple):
     state: str
 
 
-class Entry(NamedTuple):
+class RequestEntry(NamedTuple):
     id: int
     time: float
     asker: str  # an address, or what else began it
@@ -66,11 +66,11 @@ class Timeline(NamedTuple):
     take_over: str
     removed: bool  # its checkout
     earlier: int  # requests that are not shown
-    entries: list[Entry]
+    entries: list[RequestEntry]
 
 
-def timelines(journal: Journal, span: Span, censor: Censor) -> list[Timeline]:
-    by_thread: dict[int, list[Entry]] = {}
+def timelines(journal: Journal, span: Period, censor: Censor) -> list[Timeline]:
+    by_thread: dict[int, list[RequestEntry]] = {}
     room = MOST_CHARACTERS
     for number, kept in enumerate(history.newest_first(journal, span)):
         if number == MOST_REQUESTS or room < 0:
@@ -100,7 +100,7 @@ def whole_words(detail: str) -> str:
     return f"{detail.rpartition(' ')[0]} …" if detail.endswith("…") else detail
 
 
-def _timeline(journal: Journal, number: int, entries: list[Entry], censor: Censor) -> Timeline:
+def _timeline(journal: Journal, number: int, entries: list[RequestEntry], censor: Censor) -> Timeline:
     thread = threads.get(journal, number)
     subject, earlier = history.opening(journal, number, entries[0].id)
     command, desk = "", journal.settings.desk(thread.desk)
@@ -114,10 +114,10 @@ def _timeline(journal: Journal, number: int, entries: list[Entry], censor: Censo
     return Timeline(number, *about, command, removed, earlier, entries)
 
 
-def _entry(kept: Kept, censor: Censor) -> Entry:
+def _entry(kept: Kept, censor: Censor) -> RequestEntry:
     request, contents = kept.request, kept.contents
     events = [event for event in kept.events if event.kind not in _ROUTINE]
-    return Entry(
+    return RequestEntry(
         id=request.id,
         time=request.received,
         asker=_asker(request),
@@ -184,6 +184,6 @@ def _start_of_diff(text: str, censor: Censor) -> str:
     return diff.redacted(start.encode(), censor.redact).decode()
 
 
-def _size(entry: Entry) -> int:
+def _size(entry: RequestEntry) -> int:
     texts = [entry.text, entry.steps, entry.answer, entry.changes, entry.diff]
     return sum(map(len, [*texts, *map(str, (*entry.held, *entry.results))]))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from claude_mail.journal import approvals, expiry, grants, threads
 from claude_mail.journal import history as stored
 from claude_mail.journal.db import Journal
-from claude_mail.journal.history import Span
+from claude_mail.journal.history import Period
 from claude_mail.records import Approval, Event, Grant, HeldState
 from claude_mail.reports import history, schedules, status
 from claude_mail.reports.history import Asked, Timeline
@@ -40,7 +40,7 @@ class Events(NamedTuple):
 
 class Page(NamedTuple):
     written: float
-    span: Span
+    span: Period
     forgets_days: int  # after which the journal drops an idle thread; 0 if the span is shorter
     status: status.Status
     held: list[HeldList]
@@ -54,18 +54,18 @@ class Page(NamedTuple):
     schedules: list[schedules.Scheduled]
     follow_ups: list[schedules.Coming]
     grants: list[Grant]
-    checkouts: list[upkeep.Listed]
+    checkouts: list[upkeep.ListedCheckout]
     events: Events  # of no request
 
 
-def gather(journal: Journal, span: Span) -> Page:
+def gather(journal: Journal, span: Period) -> Page:
     """What needs the owner, and what stands, is as of now whatever the span. Only ignored mail is not."""
     with stored.at_one_moment(journal):
         censor = Censor(journal)
         return censor.whole(_page(journal, span, censor))
 
 
-def _page(journal: Journal, span: Span, censor: Censor) -> Page:
+def _page(journal: Journal, span: Period, censor: Censor) -> Page:
     now, owner = time.time(), journal.settings.owner
     timelines = history.timelines(journal, span, censor)
     requests, days = stored.count(journal, span), stored.days(journal, span)
@@ -109,7 +109,7 @@ def _events(newest: list[Event], more: int, censor: Censor) -> Events:
     return Events(list(map(tidy, newest)), more)
 
 
-def _every_day(with_runs: dict[str, tuple[int, float]], span: Span) -> list[Day]:
+def _every_day(with_runs: dict[str, tuple[int, float]], span: Period) -> list[Day]:
     """To the span's end, and back to the first run, or for a week if the span is that long."""
     if not with_runs:
         return []

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from claude_mail.journal import history
 from claude_mail.journal.db import Journal
-from claude_mail.mail.text.wording import BUTTON, CODE
+from claude_mail.mail.text.word_forms import BUTTON, CODE
 from claude_mail.policy import secrets
 from claude_mail.records import Workspace
 from claude_mail.text import printable

@@ -100,7 +100,7 @@ def _scheduled(journal: Journal, schedule: Schedule) -> Scheduled:
     return shown
 
 
-def _why_paused(standing: schedules.Standing) -> str:
+def _why_paused(standing: schedules.ScheduleState) -> str:
     return f"paused after {standing.failures} failures in a row"
 
 

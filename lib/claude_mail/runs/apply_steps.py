@@ -19,9 +19,9 @@ from claude_mail.runs.context import Context
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import count, one_line
 from claude_mail.workspace.checkout import plan, record, removal
+from claude_mail.workspace.checkout.naming import some
 from claude_mail.workspace.checkout.plan import Plan
 from claude_mail.workspace.checkout.record import Record
-from claude_mail.workspace.checkout.wording import some
 from claude_mail.workspace.checkpoints import location
 
 _MOST_NAMED = 50

@@ -12,9 +12,9 @@ _LONGEST_SUBJECT = 60  # a long link breaks in some clients
 
 def new(
     context: Context, label: str, recipient: str, request: int, excused: str = ""
-) -> tuple[Button, answer.Button]:
+) -> tuple[Button, answer.Link]:
     """To store, and to draw. The mail that it opens passes the three locks like any other."""
     code = base64.b32encode(os.urandom(17)).decode()[:26]
     word, topic = label.lower(), " ".join(context.request.subject[:_LONGEST_SUBJECT].split())
-    link = answer.Button(label, f"[ok:{context.settings.phrase}] {topic}".strip(), f"{word} {code}")
+    link = answer.Link(label, f"[ok:{context.settings.phrase}] {topic}".strip(), f"{word} {code}")
     return Button(code, word, recipient, topic, request, excused=excused), link

@@ -17,11 +17,11 @@ from claude_mail.runs.context import Context, marker_of
 from claude_mail.runs.supervisor import Run
 from claude_mail.text import one_line
 from claude_mail.workspace.checkout import clone, extras, home, record, removal, view
-from claude_mail.workspace.checkout.git import Git
+from claude_mail.workspace.checkout.git import InertGit
+from claude_mail.workspace.checkout.naming import some
 from claude_mail.workspace.checkout.program import Stop
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkout.source import Source
-from claude_mail.workspace.checkout.wording import some
 
 _TASK_IDLE_DAYS = 1  # a task may begin a thread every hour
 _FOR_THE_AGENT = ("", "go", "no")  # with nothing held, these two are ordinary words
@@ -78,7 +78,7 @@ def bring_home(run: Run) -> str:
 
 
 def source_of(found: Record, context: Context) -> Source:
-    return Source(Git.of_owner(found.source, context.settings))
+    return Source(InertGit.of_owner(found.source, context.settings))
 
 
 def shared_reach(run: Run) -> Reach:
@@ -96,7 +96,7 @@ def _begin(run: Run) -> bool:
     if not os.path.lexists(top / ".git"):
         return False
     try:
-        source = Source(Git.of_owner(top, context.settings))
+        source = Source(InertGit.of_owner(top, context.settings))
         obstacle = source.obstacle or "its git folder is private" * (not _terms(run).may_clone(source))
     except Problem as problem:
         obstacle = str(problem)

@@ -8,7 +8,7 @@ from claude_mail.config.timetable import clock
 from claude_mail.errors import Problem
 from claude_mail.job import Ending, Outcome
 from claude_mail.journal import requests, schedules
-from claude_mail.journal.schedules import RunResult, Standing
+from claude_mail.journal.schedules import RunResult, ScheduleState
 from claude_mail.journal.tasks import PAUSE_AFTER
 from claude_mail.records import Request, Task
 from claude_mail.replies.answer import Answer
@@ -93,14 +93,14 @@ def _result(context: Context, outcome: Outcome, quiet: bool) -> RunResult:
     return RunResult.QUIET if quiet else RunResult.ANSWERED
 
 
-def _after(standing: Standing, result: RunResult) -> Standing:
+def _after(standing: ScheduleState, result: RunResult) -> ScheduleState:
     """An attempt that was killed before its answer was stored may have recorded a result already."""
     before = max(standing.failures - (standing.result is RunResult.FAILED), 0)
     failures = {RunResult.FAILED: before + 1, RunResult.STOPPED: before}.get(result, 0)
     return standing._replace(result=result, failures=failures)
 
 
-def _with_failures(reply: Answer, standing: Standing) -> Answer:
+def _with_failures(reply: Answer, standing: ScheduleState) -> Answer:
     if standing.result is not RunResult.FAILED:
         return reply
     lead = (

@@ -14,7 +14,7 @@ from claude_mail.errors import Problem, SettingsError
 from claude_mail.journal import schedules, tasks, transitions
 from claude_mail.journal.db import Journal
 from claude_mail.journal.expiry import DAY
-from claude_mail.journal.schedules import RunResult, Standing
+from claude_mail.journal.schedules import RunResult, ScheduleState
 from claude_mail.records import Contents, Request, Task, WaitReason
 from claude_mail.runs import follow_ups, local
 from claude_mail.text import count, duration
@@ -90,7 +90,7 @@ def run_now(journal: Journal, name: str) -> Request:
         return _accept(journal, found, _from(standing, now) if standing.paused else standing, now)
 
 
-def resume(journal: Journal, name: str) -> Standing:
+def resume(journal: Journal, name: str) -> ScheduleState:
     """It catches up on nothing."""
     with journal.transaction():
         standing = schedules.each(journal).get(take_in(journal).named(name).name)
@@ -106,7 +106,9 @@ def digest(schedule: Schedule) -> str:
     return hashlib.sha256(json.dumps(schedule).encode()).hexdigest()[:32]
 
 
-def _updated(old: Standing | None, schedule: Schedule | None, outdated: bool, edited: float) -> Standing:
+def _updated(
+    old: ScheduleState | None, schedule: Schedule | None, outdated: bool, edited: float
+) -> ScheduleState:
     """One that has gone bad keeps its last good times, so that it fails aloud when the next one comes."""
     now = time.time()
     if old and old.since > now + tasks.SET_BACK:
@@ -115,21 +117,21 @@ def _updated(old: Standing | None, schedule: Schedule | None, outdated: bool, ed
         assert old
         return old._replace(digest="")
     if not old:
-        return _from(Standing(schedule.name, digest(schedule), schedule.timetable, now, now), edited)
+        return _from(ScheduleState(schedule.name, digest(schedule), schedule.timetable, now, now), edited)
     if old.digest == digest(schedule):
         return _from(old, old.since) if outdated else old  # the machine may be in another zone
     new = old._replace(digest=digest(schedule), timetable=schedule.timetable, failures=0)
     return new if old.due <= now and not old.paused else _from(new, max(edited, min(old.since, now)))
 
 
-def _from(standing: Standing, since: float) -> Standing:
+def _from(standing: ScheduleState, since: float) -> ScheduleState:
     try:
         return standing._replace(since=since, due=standing.timetable.next(since))
     except SettingsError:  # its zone is gone, so its entry is bad, and each day's failure will say so
         return standing._replace(since=since, due=since + DAY)
 
 
-def _fall_due(journal: Journal, found: Schedules, standing: Standing) -> None:
+def _fall_due(journal: Journal, found: Schedules, standing: ScheduleState) -> None:
     now, times = time.time(), [standing.due]
     with suppress(SettingsError):
         times += islice(takewhile(lambda t: t <= now, standing.timetable.after(standing.due)), _MOST_COUNTED)
@@ -154,19 +156,19 @@ def _give_way(journal: Journal, request: Request) -> None:
         schedules.put(journal, standing._replace(result=RunResult.SKIPPED))
 
 
-def _is_stale(due: float, standing: Standing) -> bool:
+def _is_stale(due: float, standing: ScheduleState) -> bool:
     now = time.time()
     return now - due > max(STALE, standing.due - now)
 
 
-def _missing(journal: Journal, standing: Standing, times: list[float]) -> Standing:
+def _missing(journal: Journal, standing: ScheduleState, times: list[float]) -> ScheduleState:
     if times:
         span = clock(times[0]) + f" to {clock(times[-1])}" * (len(times) > 1)
         journal.note("missed", f"{standing.name}: {count(len(times), 'time')}, {span}")
     return standing._replace(missed=standing.missed + len(times))
 
 
-def _skip(journal: Journal, standing: Standing) -> None:
+def _skip(journal: Journal, standing: ScheduleState) -> None:
     name = standing.name
     skips = (journal.fact(f"skips: {name}") or 0) + 1
     journal.remember(f"skips: {name}", skips)
@@ -180,7 +182,7 @@ def _skip(journal: Journal, standing: Standing) -> None:
         local.accept(journal, local.begin_thread(journal, ""), journal.settings.owner, contents, "refused")
 
 
-def _accept(journal: Journal, found: Schedules, standing: Standing, due: float) -> Request:
+def _accept(journal: Journal, found: Schedules, standing: ScheduleState, due: float) -> Request:
     name, now, notes = standing.name, time.time(), []
     schedule = found.good.get(name)
     when = schedule.timetable.clock(due) if schedule else clock(due)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from claude_mail.errors import Problem
-from claude_mail.job import Tool
+from claude_mail.job import OwnTool
 from claude_mail.journal import approvals
 from claude_mail.records import HeldState
 from claude_mail.runs import follow_ups, schedules, tasks
@@ -21,11 +21,11 @@ sender. That run's answer is always mailed. At most {follow_ups.MAX_IN_A_ROW} in
 the sender. Your reply shows it, so you need not repeat it."""
 
 
-def of(run: Run) -> list[Tool]:
+def of(run: Run) -> list[OwnTool]:
     context = run.context
     if context.desk.kind != "work":
         return []
-    withdraw = Tool(
+    withdraw = OwnTool(
         "withdraw",
         "Take an action that you no longer want off the list that waits for the owner's go, "
         "or cancel a follow-up.",
@@ -45,21 +45,21 @@ def of(run: Run) -> list[Tool]:
     )
     return [
         withdraw,
-        Tool(
+        OwnTool(
             "schedule",
             _SCHEDULE.format(workspace=context.desk.workspace),
             schedule,
             partial(schedules.to_make, context),
             needs_go=True,
         ),
-        Tool(
+        OwnTool(
             "unschedule",
             "Remove a schedule. It is held for the owner's go.",
             _schema(name="The schedule's"),
             partial(schedules.to_remove, context),
             needs_go=True,
         ),
-        Tool("follow_up", _FOLLOW_UP, follow_up, partial(follow_ups.make, context)),
+        OwnTool("follow_up", _FOLLOW_UP, follow_up, partial(follow_ups.make, context)),
     ]
 
 

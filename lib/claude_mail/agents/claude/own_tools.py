@@ -5,13 +5,13 @@ from typing import Any
 
 from claude_mail import __version__
 from claude_mail.errors import Problem
-from claude_mail.job import Tool
+from claude_mail.job import OwnTool
 
 SERVER = "mail"
 CONFIG = {SERVER: {"type": "sdk", "name": SERVER}}
 
 
-def respond(message: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Any]:
+def respond(message: dict[str, Any], tools: Sequence[OwnTool]) -> dict[str, Any]:
     """To one JSON-RPC message. claude expects an answer to a notification too."""
     result: dict[str, Any]
     envelope = {"jsonrpc": "2.0", "id": message.get("id", 0)}
@@ -34,7 +34,7 @@ def respond(message: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Any]:
     return envelope | {"result": result}
 
 
-def _call(params: dict[str, Any], tools: Sequence[Tool]) -> str:
+def _call(params: dict[str, Any], tools: Sequence[OwnTool]) -> str:
     tool = next((tool for tool in tools if tool.name == params.get("name")), None)
     arguments = params.get("arguments", {})
     if not tool or not isinstance(arguments, dict):

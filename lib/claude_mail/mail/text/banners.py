@@ -2,14 +2,14 @@
 
 import re
 
-from claude_mail.mail.text import phrases
+from claude_mail.mail.text import client_phrases
 
 _LONGEST = 1000
 _MOST_NAMES = 2  # such as the employer's
 
 
 def has_banner(text: str) -> bool:
-    return bool(re.search(phrases.GATEWAY_BANNER, " ".join(text.lower().split())))
+    return bool(re.search(client_phrases.GATEWAY_BANNER, " ".join(text.lower().split())))
 
 
 def without_banner(text: str) -> str:
@@ -37,4 +37,6 @@ def _is_warning(sentence: str) -> bool:
         return False
     bare = re.sub(r"\S*(?:@|://)\S*", " ", sentence[:_LONGEST])
     named = rf"(?<=outside )(?:(?:of|the) )*(?:[A-Z]\S* ?){{1,{_MOST_NAMES}}}"
-    return set(re.findall(r"\w+", re.sub(named, " ", bare).lower())) <= set(phrases.BANNER_WORDS.split())
+    return set(re.findall(r"\w+", re.sub(named, " ", bare).lower())) <= set(
+        client_phrases.BANNER_WORDS.split()
+    )

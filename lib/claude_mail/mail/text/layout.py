@@ -24,7 +24,7 @@ _CONTEXT_LINES, _CONTEXT_CHARACTERS = 3, 500
 _NEAR = 60  # lines: how far above our first words the client's opener may start
 
 
-class Layout(NamedTuple):
+class ReplyParts(NamedTuple):
     text: str  # for the agent
     history: str  # quoted, and not ours
     above: list[str]
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     excerpt: str = ""  # the quote, if it was cut down to some of the held actions
 
 
-def of(body: str, subject: str, sender: str, bot: str, ours: Sequence[Sent]) -> Layout:
+def of(body: str, subject: str, sender: str, bot: str, ours: Sequence[Sent]) -> ReplyParts:
     own, banner, attached = body.replace("\r\n", "\n").partition(ATTACHED_MESSAGE)
     found, comparable = None, bool(ours and ours[0].text)
     if comparable and not subjects.is_forward(subject) and own.count("\n") <= quotes.MAX_LINES:
@@ -68,7 +68,7 @@ def _with_marks(text: str, found: compare.Found) -> str:
     )
 
 
-def _by_shape(body: str, subject: str, bot: str, comparable: bool, partly_ours: bool) -> Layout:
+def _by_shape(body: str, subject: str, bot: str, comparable: bool, partly_ours: bool) -> ReplyParts:
     above, quoted, below = quotes.split(body, subject)
     if not quoted:  # one with no opener, which the agent gets since it might be pasted
         above = list(takewhile(lambda line: not line.startswith(">"), lines := above))
@@ -80,7 +80,7 @@ def _by_shape(body: str, subject: str, bot: str, comparable: bool, partly_ours: 
         inside = text
     else:
         inside = list(filter(signoffs.is_afterthought, text[:1] if marked else text))
-    return Layout(*quotes.without_history(body, subject, bot), above, inside, below, bool(quoted))
+    return ReplyParts(*quotes.without_history(body, subject, bot), above, inside, below, bool(quoted))
 
 
 def _around(
@@ -91,7 +91,7 @@ def _around(
     sender: str,
     bot: str,
     ours: Sequence[Sent],
-) -> Layout | None:
+) -> ReplyParts | None:
     """None unless this is a quote of our mail itself, not a few of its words or a quote within a quote."""
     head = text[: found.start].split("\n")
     if first is None and found.share < 0.8:
@@ -135,7 +135,7 @@ def _around(
     shown = "\n\n".join(filter(None, (top, *parts, bottom))) or text
     inside += filter(signoffs.is_afterthought, history.split("\n"))
     excerpt = " ".join(_context(text[found.start : found.end]).split()) if found.cuts_list else ""
-    return Layout(
+    return ReplyParts(
         shown, history, above, inside, kept.split("\n"), quotes=True, compared=True, excerpt=excerpt
     )
 

@@ -7,7 +7,7 @@ few words that English clients use.
 import re
 from collections.abc import Sequence
 
-from claude_mail.mail.text import compare, openers, phrases, signoffs, subjects
+from claude_mail.mail.text import client_phrases, compare, openers, signoffs, subjects
 
 _ZONE = (
     r"\((?:UTC|GMT)[^()]*\) (?:[A-Z(&][\w.,()]* ?)+|(?:[A-Z][a-z]+ ){1,3}Time\b"
@@ -31,7 +31,7 @@ def typed(lines: list[str], titles: Sequence[str], people: str) -> list[str]:
     text = re.sub(r"(?ms)^On .{0,300}?\bwrote:$", lambda wrapped: wrapped[0].replace("\n", " "), text)
     for at, line in enumerate(text.split("\n")):
         label, value = openers.labelled(line) if "\n" in text.strip() else ("", line)
-        titled = bool(re.fullmatch(phrases.SUBJECT, label.lower())) or (
+        titled = bool(re.fullmatch(client_phrases.SUBJECT, label.lower())) or (
             titled and not label and "@" not in line
         )
         if titled:
@@ -54,12 +54,12 @@ def undated(line: str) -> list[str]:
     words = compare.words(line)
     if not re.search(r"\d:\d\d", line):
         return words
-    return [word for word in words if not re.fullmatch(rf"\d.*|[ap]m|{phrases.CALENDAR}", word)]
+    return [word for word in words if not re.fullmatch(rf"\d.*|[ap]m|{client_phrases.CALENDAR}", word)]
 
 
 def _is_known_form(label: str, value: str) -> bool:
     """An address, or English. Some clients put a date of the sender's language among English words."""
-    months = re.findall(rf"\b(?=[A-Z])(?i:{phrases.CALENDAR})\b", value)
+    months = re.findall(rf"\b(?=[A-Z])(?i:{client_phrases.CALENDAR})\b", value)
     if label:
         return "@" in value or len(months) > 1
     spelt = months or re.search(_SHORT_DATE, value)
@@ -68,12 +68,12 @@ def _is_known_form(label: str, value: str) -> bool:
 
 def _has_other_words(line: str, known: set[str]) -> bool:
     bare = re.sub(f"{_ZONE}|{_NUMBERS}", " ; ", re.sub(_ADDRESS, "@", line[: openers.LONGEST]))
-    bare, dated = re.subn(rf"(?i)\b(?:{phrases.CALENDAR})\b", ";", bare)
+    bare, dated = re.subn(rf"(?i)\b(?:{client_phrases.CALENDAR})\b", ";", bare)
     bare = re.sub(rf"{_NAME}(?=<|\[mailto|(?<=\()@|wrote)", " ", bare)
     others = [
         word
         for word in compare.words(bare)
-        if word not in known and not re.fullmatch(phrases.OPENER_WORDS, word)
+        if word not in known and not re.fullmatch(client_phrases.OPENER_WORDS, word)
     ]
     day = (
         dated

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from claude_mail.mail.text import phrases
+from claude_mail.mail.text import client_phrases
 
 LONGEST = 400  # no client writes a longer attribution
 RULE = r"(?:[-_=*~—–‐─━] ?){3,}"
@@ -19,7 +19,7 @@ _BLOCK_LINES = 40
 _ADDRESS = r"[\w\]]@[\w\[]"
 _TIME = r"\d[:：h]\d\d(?!\d)|\b(?:kl|klo)\.? \d\d?\.\d\d"
 _DATE = r"(?<!\d)(?:(?:19|20|25)\d\d(?!\d)|\d\d?[./-]\d\d?[./-]\d\d)"
-_STARTS_DATED = rf"[-\s]*(?:(?:{phrases.ON}) ?(?:\S+ ){{0,4}}?|[^\s.,]+[.,]+ (?:\S+ )?|\w{{2,4}} )?\d"
+_STARTS_DATED = rf"[-\s]*(?:(?:{client_phrases.ON}) ?(?:\S+ ){{0,4}}?|[^\s.,]+[.,]+ (?:\S+ )?|\w{{2,4}} )?\d"
 _COLONS = (":", "：")
 _FRAMED = r"[-‐—_=*]{2,}+ ?[^\W\d].{1,60}?[-‐—_=*]{2,}"
 _PASTED_SOURCE = r"(?:Received|Return-Path|Delivered-To): |From [0-9a-f]{40} "  # raw headers, or a patch
@@ -53,14 +53,14 @@ def announces_forward(lines: Sequence[str], at: int) -> bool:
     if re.match(_PASTED_SOURCE, line):
         return True
     framed = re.match(_FRAMED, line)
-    if framed and re.search(phrases.FORWARDED, framed[0].lower()):
+    if framed and re.search(client_phrases.FORWARDED, framed[0].lower()):
         return True
     below = next_text(lines, at + 1)
     if below == len(lines) or not re.fullmatch(_LABEL, lines[below][:LONGEST].lstrip("> ")):
         return False
     if not headers([text.lstrip("> ") for text in lines[below : below + _BLOCK_LINES]], 0, ""):
         return False
-    titled = len(line) < 40 and re.search(phrases.FORWARDED, line.lower()) and line[-1] not in ".!,"
+    titled = len(line) < 40 and re.search(client_phrases.FORWARDED, line.lower()) and line[-1] not in ".!,"
     return bool(framed or titled or line.endswith(_COLONS))
 
 
@@ -83,7 +83,7 @@ def trailing(line: str) -> str:
     zone += r"|\((?:UTC|GMT)[^()]*\)[\w ,.&()]*|\(\w+\)))*"
     time = rf"(?:\d(?:[:.h/-]\d+)+|\d{{4}}|\d+日){zone}"
     ends = re.finditer(
-        rf"(?i)[:：](?!\d)|--+|‐‐+|\w@[\w.-]+|\d*{time}|(?:{phrases.WROTE})\w*", line[:LONGEST]
+        rf"(?i)[:：](?!\d)|--+|‐‐+|\w@[\w.-]+|\d*{time}|(?:{client_phrases.WROTE})\w*", line[:LONGEST]
     )
     return line[max((found.end() for found in ends), default=len(line)) :]
 
@@ -100,7 +100,7 @@ def attribution(lines: Sequence[str], at: int) -> Opener | None:
     if not text or len(text) > LONGEST:
         return None
     found = _attribution(text, at + 1)
-    by_date = re.search(f"{_DATE}|^(?:{phrases.ON}) .*{_TIME}", text) and re.match(_STARTS_DATED, text)
+    by_date = re.search(f"{_DATE}|^(?:{client_phrases.ON}) .*{_TIME}", text) and re.match(_STARTS_DATED, text)
     if not by_date and not ("<" in text and _is_name(text.partition("<")[0])):
         return found
     for end in range(at + 2, min(at + _WRAPPED_LINES, len(lines)) + 1):
@@ -119,12 +119,12 @@ def attribution(lines: Sequence[str], at: int) -> Opener | None:
 def _stands_alone(line: str, above: str) -> bool:
     """Whether an attribution begins with `line`, so that `above` is the sender's and not its first half."""
     if re.search(_DATE, line):
-        return bool(re.search(_DATE, above) or not re.search(phrases.WROTE, above))
+        return bool(re.search(_DATE, above) or not re.search(client_phrases.WROTE, above))
     if "@" in line and "@" in above:
         return above.count("<") <= above.count(">") and "mailto" not in line
     unfinished = re.search(_TIME, above) or above.endswith(("<", "(", ","))
     return not unfinished and bool(
-        (re.search(_TIME, line) and re.match(f"(?:{phrases.ON}) ", line)) or _attribution(line, 0)
+        (re.search(_TIME, line) and re.match(f"(?:{client_phrases.ON}) ", line)) or _attribution(line, 0)
     )
 
 
@@ -136,7 +136,7 @@ def _attribution(text: str, end: int) -> Opener | None:
     facts = address + time + date
     if not (colon or facts > 1 or "wrote" in text):
         return None
-    verb = re.search(phrases.WROTE, text.lower())
+    verb = re.search(client_phrases.WROTE, text.lower())
     # The verb is the last word or, as in German, comes before the name and a colon.
     wrote = bool(verb and (colon or len(text[verb.end() :].strip(" .-")) < 4 or "> wrote: " in text))
     if re.match(_STARTS_DATED, text) and (date or (time and (address or wrote))):
@@ -148,7 +148,7 @@ def _attribution(text: str, end: int) -> Opener | None:
         return Opener(end, text, sure, dated=True) if likely else None
     if date and re.fullmatch(r">>> .{1,150}\d:\d\d.{0,9} >>>", text):  # GroupWise
         return Opener(end, text, sure=True, dated=True)
-    if (colon or date) and facts and re.match(rf"(?:{phrases.QUOTING}) ", text.lower()):
+    if (colon or date) and facts and re.match(rf"(?:{client_phrases.QUOTING}) ", text.lower()):
         return Opener(end, text, sure=date and time)
     # Otherwise the author comes first, and a sentence of the sender's must not pass for a name.
     author = re.split(r"[<(\[]|(?<!\S)[^\s@]+@", text[: verb.start()] if verb else text, maxsplit=1)[0]
@@ -182,13 +182,15 @@ def _lotus(lines: Sequence[str], at: int) -> Opener | None:
     ):
         return None
     near = range(when, min(when + 20, len(lines)))
-    title = next((n for n in near if re.fullmatch(phrases.SUBJECT, lines[n].lower())), None)
+    title = next((n for n in near if re.fullmatch(client_phrases.SUBJECT, lines[n].lower())), None)
     return None if title is None else Opener(min(title + 2, len(lines)), lines[at], sure=True)
 
 
 def _is_original(line: str) -> bool:
     text = line.lower()
-    return bool(text and re.search(phrases.ORIGINAL, text) and not re.search(phrases.FORWARDED, text))
+    return bool(
+        text and re.search(client_phrases.ORIGINAL, text) and not re.search(client_phrases.FORWARDED, text)
+    )
 
 
 def _is_closed_label(line: str) -> bool:
@@ -212,7 +214,7 @@ def _banner(lines: Sequence[str], at: int, subject: str) -> Opener | None:
     # The headers may be run together, or have no colons. Without them this is a person's own heading.
     near = " ".join(text[:LONGEST] for text in lines[at : below + 5])
     quoted = below < len(lines) and lines[below].startswith(">")
-    labelled = re.search(rf"(?:^|[-| ])(?:{phrases.FROM}) ?[:：|]", near.lower())
+    labelled = re.search(rf"(?:^|[-| ])(?:{client_phrases.FROM}) ?[:：|]", near.lower())
     usual = line.startswith("-----") and re.search("messag|mensa|nachricht|bericht", title[0].lower())
     rows = len(list(takewhile(lambda row: row[:1] == "|" == row[-1:], lines[at + 1 : at + 8])))  # NetEase
     return Opener(at + 1 + rows, near, sure=True) if quoted or labelled or usual or _is_timed(near) else None
@@ -242,7 +244,7 @@ def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Op
         return next((text for label, text in fields.items() if re.fullmatch(pattern, label)), None)
 
     first, second, *_ = fields.values()
-    author, title = value(phrases.FROM), value(phrases.SUBJECT)
+    author, title = value(client_phrases.FROM), value(client_phrases.SUBJECT)
     timed = any(map(_is_timed, fields.values()))
     ours = bool(subject) and any(_topic(text) == _topic(subject) for text in fields.values())
     if author is None:  # an unknown language: only Outlook's own marks will do
@@ -250,10 +252,12 @@ def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Op
         return Opener(end, first, sure=True) if len(fields) > 2 and _is_timed(second) and marked else None
     label = next(iter(fields))
     # "Note: ..." or "Date: ..." above the block is the sender's.
-    joined = lines[at + 1] and re.fullmatch(f"{phrases.SENT}|{phrases.SUBJECT}|to|an|reply-to", label)
-    if not (joined or banner or re.fullmatch(phrases.FROM, label)):
+    joined = lines[at + 1] and re.fullmatch(
+        f"{client_phrases.SENT}|{client_phrases.SUBJECT}|to|an|reply-to", label
+    )
+    if not (joined or banner or re.fullmatch(client_phrases.FROM, label)):
         return None
-    dated = timed or value(phrases.SENT) is not None
+    dated = timed or value(client_phrases.SENT) is not None
     addressed = any(re.search(_ADDRESS, text) for text in fields.values())
     evidence = dated + (title is not None) + addressed + ours + bool(banner) + ("sent" in fields)
     enough = evidence > 1 and (dated or ours or banner) if len(fields) > 2 else evidence > 2
@@ -263,10 +267,12 @@ def headers(lines: Sequence[str], at: int, subject: str, banner: str = "") -> Op
 def _is_past_headers(label: str, fields: dict[str, str], subject: str) -> bool:
     """Under the subject and a blank line, "Summary:" begins the quoted text."""
     titled = any(
-        re.fullmatch(phrases.SUBJECT, name) or (subject and _topic(text) == _topic(subject))
+        re.fullmatch(client_phrases.SUBJECT, name) or (subject and _topic(text) == _topic(subject))
         for name, text in fields.items()
     )
-    return titled and not re.fullmatch(f"{phrases.FROM}|{phrases.SENT}|to|an|cc|reply-to", label)
+    return titled and not re.fullmatch(
+        f"{client_phrases.FROM}|{client_phrases.SENT}|to|an|cc|reply-to", label
+    )
 
 
 def _topic(subject: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from claude_mail.mail.text import ATTACHED_MESSAGE, openers, phrases
+from claude_mail.mail.text import ATTACHED_MESSAGE, client_phrases, openers
 from claude_mail.mail.text.signoffs import is_afterthought, is_device_line, is_footer, tidy
 from claude_mail.mail.text.subjects import is_forward
 
@@ -192,5 +192,9 @@ class _Scan:
         said = "\n".join(self.lines[max(0, start - 20) : start]).strip()
         if start <= 20 and "\n" not in said and (said.endswith(",") or is_device_line(said)):
             return True
-        pointer = phrases.ANSWERS_INSIDE if ours else f"{phrases.ANSWERS_INSIDE}|{phrases.ABOUT_PASTED}"
+        pointer = (
+            client_phrases.ANSWERS_INSIDE
+            if ours
+            else f"{client_phrases.ANSWERS_INSIDE}|{client_phrases.ABOUT_PASTED}"
+        )
         return bool(re.search(pointer, said.lower()))

@@ -2,7 +2,7 @@
 
 Each line must have such a shape, and none may read like an order. "Frankfurt" has the shape of a name
 too, so before a go a name needs more: it is the sender's, follows a sign-off, or heads a card.
-Any other signature must be learned; see `meaning`.
+Any other signature must be learned; see `our_words`.
 """
 
 import re

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from claude_mail.mail.text.phrases import FORWARD_PREFIXES, GATEWAY_GLUE, GATEWAY_TAGS, REPLY_PREFIXES
+from claude_mail.mail.text.client_phrases import FORWARD_PREFIXES, GATEWAY_GLUE, GATEWAY_TAGS, REPLY_PREFIXES
 
 _LONGEST = 2000
 _AFTER = r" ?(?:[\[(^]\d+[\])]?)? ?[:：] ?"  # "Re[2]: "

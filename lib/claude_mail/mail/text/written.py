@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from claude_mail.mail.text import ATTACHED_MESSAGE, wording
+from claude_mail.mail.text import ATTACHED_MESSAGE, word_forms
 from claude_mail.mail.text.sent import Sent, remember
-from claude_mail.mail.text.wording import BUTTON, CODE, Word
+from claude_mail.mail.text.word_forms import BUTTON, CODE, Word
 
 __all__ = ["BUTTON", "CODE", "Sent", "Word", "Written", "asks_question", "read", "remember"]
 
@@ -53,12 +53,12 @@ def read(
     if not (in_thread or ours or _may_be_word(lines, subject)):
         return Written(body, ending=_ending(lines))
     # Compiling the patterns for quotes and signatures takes longer than all else that a first request needs.
-    from claude_mail.mail.text import layout, meaning, subjects
+    from claude_mail.mail.text import layout, our_words, subjects
 
     parts = layout.of(body, subject, from_header, bot, ours)
     titles = [title for title in (topic, *(sent.subject for sent in ours)) if title]
     retitled = subjects.added(subject, titles)
-    meant = meaning.of(parts, subject, retitled, meaning.Signer(from_header, endings, excused))
+    meant = our_words.of(parts, subject, retitled, our_words.SigningHabits(from_header, endings, excused))
     text, history = (parts.text, parts.history) if in_thread else (body, "")
     if retitled and in_thread and not meant.word:
         text = f"{text.rstrip()}\n\n(The subject was changed to: {subject})".lstrip()
@@ -77,13 +77,15 @@ def _may_be_word(lines: list[str], subject: str) -> bool:
     top = [line for line in lines[:10] if line.strip()][:3]
     if any(line.startswith(">") for line in lines[:100]):
         return True
-    return any(wording.may_hold_word(line) and wording.opens_with_word(line) for line in (subject, *top))
+    return any(
+        word_forms.may_hold_word(line) and word_forms.opens_with_word(line) for line in (subject, *top)
+    )
 
 
 def _ending(lines: list[str]) -> str:
     """Never the first line, so that nothing is learned from words that are all the sender wrote."""
     lines = [line.strip() for line in lines[-10 * _ENDING_LINES :] if line.strip()]
-    lines = lines[2 if lines and wording.is_greeting(lines[0]) else 1 :][-_ENDING_LINES:]
+    lines = lines[2 if lines and word_forms.is_greeting(lines[0]) else 1 :][-_ENDING_LINES:]
     while sum(map(len, lines)) > _ENDING_CHARACTERS:
         del lines[0]
     return "\n".join(lines)

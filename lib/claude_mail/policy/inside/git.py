@@ -22,7 +22,7 @@ def wishes_of(git: str, folder: str) -> str:
     return f"{folder}/{zlib.crc32(os.fsencode(git)):08x}"
 
 
-class Git:
+class RealGit:
     def __init__(self, start: list[str], folder: str) -> None:
         self.start = start
         common = os.path.realpath(self.ask("rev-parse", "--path-format=absolute", "--git-common-dir"))
@@ -152,7 +152,7 @@ def main(program: str, folder: str, *given: str) -> int:
     if command == "branch":
         words = [part for word in words for part in re.split("(?<=^--set-upstream-to)=", word)]
     names, options = [word for word in words if word[:1] != "-"], {*words} if command == "branch" else set()
-    git = Git([program, *given[:at]], folder)
+    git = RealGit([program, *given[:at]], folder)
     if files := git.read_only_files(command, words, names):
         cure = "Nothing was changed. Ask for this command to run outside the sandbox."
         print(f"fatal: it would change {', '.join(files[:5])}, which is protected. {cure}", file=sys.stderr)

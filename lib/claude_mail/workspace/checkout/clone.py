@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from claude_mail.errors import Problem
 from claude_mail.workspace.checkout import disk, extras, lfs
-from claude_mail.workspace.checkout.git import Git, lines
+from claude_mail.workspace.checkout.git import InertGit, lines
 from claude_mail.workspace.checkout.program import Stop
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkout.source import HEADS, Source
@@ -114,7 +114,7 @@ class _Builder:
         (folder / "config").write_bytes(self._terms.spell([*own, *self._settings(source)]))
         self._hooks(source, folder)
 
-    def _set_refs(self, source: Source, git: Git, commit: str, is_top: bool) -> None:
+    def _set_refs(self, source: Source, git: InertGit, commit: str, is_top: bool) -> None:
         refs = git.ask("for-each-ref", "--format=%(refname)").split("\n")
         unwanted = (f"delete {ref}" for ref in refs if ref and not re.match(_COPIED_REFS, ref))
         git.run("update-ref", "--no-deref", "--stdin", feed=lines(unwanted))
@@ -125,7 +125,7 @@ class _Builder:
             git.run("symbolic-ref", "HEAD", HEADS + (self._record.head or self._record.branch))
         git.run("update-ref", *["--no-deref"] * (not is_top), "HEAD", commit)
 
-    def _submodules(self, source: Source, git: Git, folder: Path) -> None:
+    def _submodules(self, source: Source, git: InertGit, folder: Path) -> None:
         for row in git.fields("ls-files", "-z", "--stage"):
             if not row.startswith("160000 "):
                 continue

@@ -35,25 +35,25 @@ _INERT = {
 }
 
 
-class Git(NamedTuple):
+class InertGit(NamedTuple):
     folder: Path
     env: Mapping[str, str]
     config: Config
     stop: program.Stop | None = None
 
     @classmethod
-    def of_owner(cls, folder: Path, settings: Settings) -> "Git":
+    def of_owner(cls, folder: Path, settings: Settings) -> "InertGit":
         env = process.environment(settings)
         kept = {name: env[name] for name in ("PATH", "HOME")}
         kept |= {name: os.environ[name] for name in ("XDG_CONFIG_HOME",) if name in os.environ}
         return cls(folder, kept | _INERT, _QUIET)
 
-    def apart(self, folder: Path, config: Config) -> "Git":
+    def apart(self, folder: Path, config: Config) -> "InertGit":
         """In a repository of our making, without the owner's settings, which name programs."""
         alone = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        return Git(folder, {**self.env, **alone}, {**config, **_QUIET})
+        return InertGit(folder, {**self.env, **alone}, {**config, **_QUIET})
 
-    def using(self, **variables: str | Path) -> "Git":
+    def using(self, **variables: str | Path) -> "InertGit":
         return self._replace(env={**self.env, **{name: str(value) for name, value in variables.items()}})
 
     def attempt(self, *words: str | Path, feed: bytes = b"") -> subprocess.CompletedProcess[bytes]:

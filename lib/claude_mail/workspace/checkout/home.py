@@ -3,12 +3,12 @@
 from claude_mail.workspace.checkout import lfs
 from claude_mail.workspace.checkout.record import is_free, numbered
 from claude_mail.workspace.checkout.source import HEADS
-from claude_mail.workspace.checkout.view import View
+from claude_mail.workspace.checkout.view import CheckoutView
 
 _OFFERED = "refs/claude-mail/offered"
 
 
-def bring(view: View, commit: str) -> None:
+def bring(view: CheckoutView, commit: str) -> None:
     """A branch that the owner has checked out or moved is theirs, and the thread takes a new one."""
     record, source = view.record, view.source
     _fetch(view, commit)
@@ -26,14 +26,14 @@ def bring(view: View, commit: str) -> None:
     record.save()
 
 
-def bring_submodule(view: View) -> None:
+def bring_submodule(view: CheckoutView) -> None:
     """For `git submodule update` on the thread's branch. A ref keeps the commit, and is never moved."""
     if view.head != view.start:
         _fetch(view, view.head)
         view.source.git.run("update-ref", "--no-deref", f"refs/claude-mail/{view.head}", view.head)
 
 
-def _fetch(view: View, commit: str) -> None:
+def _fetch(view: CheckoutView, commit: str) -> None:
     source = view.source
     view.git.run("update-ref", "--no-deref", _OFFERED, commit)
     options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")

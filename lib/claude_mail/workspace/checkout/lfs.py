@@ -8,11 +8,11 @@ from pathlib import Path
 
 from claude_mail.text import count
 from claude_mail.workspace.checkout import disk
-from claude_mail.workspace.checkout.git import Git
+from claude_mail.workspace.checkout.git import InertGit
 from claude_mail.workspace.checkout.source import Source
 
 
-def fill(source: Source, git: Git, folder: Path) -> list[str]:
+def fill(source: Source, git: InertGit, folder: Path) -> list[str]:
     """Turn a new clone's pointers into files. Returns what is missing."""
     rules = ("grep", "--cached", "--quiet", "-F", "filter=lfs", "--", ":(glob)**/.gitattributes")
     if git.attempt(*rules).returncode:

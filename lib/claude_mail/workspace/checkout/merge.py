@@ -13,8 +13,8 @@ from pathlib import Path
 
 from claude_mail.errors import Problem
 from claude_mail.workspace.checkout import disk, lfs
-from claude_mail.workspace.checkout.git import Git, lines
-from claude_mail.workspace.checkout.view import View
+from claude_mail.workspace.checkout.git import InertGit, lines
+from claude_mail.workspace.checkout.view import CheckoutView
 from claude_mail.workspace.checkpoints.git import joined
 
 Versions = dict[str, str]  # by path
@@ -24,7 +24,7 @@ _NEVER = r"(?i)(^|/)(\.git|\.\.?|)(/|$)"
 
 
 class Merge:
-    def __init__(self, view: View, applied: Mapping[str, str], access: Callable[[str], str]) -> None:
+    def __init__(self, view: CheckoutView, applied: Mapping[str, str], access: Callable[[str], str]) -> None:
         """`applied` is what earlier merges brought. `access` calls a path "free", "held" or "closed"."""
         if view.is_midway:
             raise Problem("the checkout is in the middle of a merge or a rebase. Ask for that to be finished")
@@ -151,7 +151,7 @@ class Merge:
         return git.ask("write-tree")
 
     @staticmethod
-    def _set(git: Git, versions: Versions) -> None:
+    def _set(git: InertGit, versions: Versions) -> None:
         git.run("update-index", "-z", "--index-info", feed=joined(f"{v}\t{p}" for p, v in versions.items()))
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from claude_mail.config.settings import Settings
 from claude_mail.errors import Problem
 from claude_mail.workspace.checkout import disk, extras, home, view
-from claude_mail.workspace.checkout.git import Git, lines
+from claude_mail.workspace.checkout.git import InertGit, lines
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkout.source import HEADS, Source
-from claude_mail.workspace.checkout.view import View
+from claude_mail.workspace.checkout.view import CheckoutView
 from claude_mail.workspace.checkpoints import coverage
 
 _MESSAGE = "Keep the uncommitted work of this thread"
@@ -20,7 +20,7 @@ _MESSAGE = "Keep the uncommitted work of this thread"
 def remove(record: Record, settings: Settings, force: bool = False) -> bool:
     """If it is kept, `record.kept_for` says for what."""
     try:
-        source = Source(Git.of_owner(record.source, settings))
+        source = Source(InertGit.of_owner(record.source, settings))
         with view.of(record, source) as seen:
             record.kept_for = _save(seen)
         submodules = view.changed_submodules(record, source, _holds_anything)
@@ -37,11 +37,11 @@ def remove(record: Record, settings: Settings, force: bool = False) -> bool:
     return not record.kept_for
 
 
-def _holds_anything(inner: View) -> bool:
+def _holds_anything(inner: CheckoutView) -> bool:
     return inner.has_work or any(_other_commits(inner)) or any(ignored_work(inner))
 
 
-def _save(seen: View) -> list[str]:
+def _save(seen: CheckoutView) -> list[str]:
     """Returns what it could not save."""
     record, source, git = seen.record, seen.source, seen.git
     if seen.is_midway:
@@ -66,20 +66,20 @@ def _save(seen: View) -> list[str]:
     return unsaved + [f"the ignored {name}" for name in ignored_work(seen)]
 
 
-def _staged_only(seen: View) -> list[str]:
+def _staged_only(seen: CheckoutView) -> list[str]:
     options = ("-z", "--name-only", "--ignore-submodules=all")
     staged = seen.git.fields("diff-index", "--cached", *options, seen.head)
     edited = set(seen.git.fields("diff", "--no-ext-diff", *options)) if staged else set()
     return [f"a staged version of {name}" for name in staged if name in edited]
 
 
-def _lacking(seen: View, commit: str, *known: str) -> bool:
+def _lacking(seen: CheckoutView, commit: str, *known: str) -> bool:
     """Whether no ref of the owner's leads to it."""
     tips = lines(f"^{tip}" for tip in (*seen.source.refs().values(), *known))
     return bool(seen.git.ask("rev-list", "-1", "--ignore-missing", "--stdin", commit, feed=tips))
 
 
-def _other_commits(seen: View) -> Iterator[str]:
+def _other_commits(seen: CheckoutView) -> Iterator[str]:
     """On other branches and tags, and in stashes, unless they have been pushed."""
     if seen.git.commit("refs/stash"):
         yield "a stash"
@@ -91,7 +91,7 @@ def _other_commits(seen: View) -> Iterator[str]:
             yield f"commits on {ref.removeprefix(HEADS)}"
 
 
-def _unknown_repositories(seen: View) -> Iterator[str]:
+def _unknown_repositories(seen: CheckoutView) -> Iterator[str]:
     """A tree names only the commit of a submodule that the thread added or fetched."""
     for row in seen.git.fields("ls-files", "-z", "--stage"):
         name = row.partition("\t")[2]
@@ -100,7 +100,7 @@ def _unknown_repositories(seen: View) -> Iterator[str]:
             yield f"the repository {name}/"
 
 
-def ignored_work(seen: View) -> Iterator[str]:
+def ignored_work(seen: CheckoutView) -> Iterator[str]:
     """What neither we nor a build made. A folder that ignores itself is listed with its parts."""
     names = seen.git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     listed = {Path(name) for name in names}

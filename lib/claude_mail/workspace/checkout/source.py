@@ -9,14 +9,14 @@ from pathlib import Path
 
 from claude_mail.errors import Problem
 from claude_mail.workspace.checkout import disk
-from claude_mail.workspace.checkout.git import Config, Git
+from claude_mail.workspace.checkout.git import Config, InertGit
 
 HEADS = "refs/heads/"
 _OF_FILES = r"core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|excludesfile|attributesfile)"
 
 
 class Source:
-    def __init__(self, git: Git) -> None:
+    def __init__(self, git: InertGit) -> None:
         self.git, self.top = git, git.folder
         asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
         top, own, common, self.hashing = git.ask("rev-parse", "--path-format=absolute", *asked).split("\n")

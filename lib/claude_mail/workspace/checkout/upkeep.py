@@ -11,11 +11,11 @@ from claude_mail.journal import checkouts
 from claude_mail.journal.db import Journal
 from claude_mail.journal.expiry import DAY
 from claude_mail.workspace.checkout import disk, record, removal
+from claude_mail.workspace.checkout.naming import some
 from claude_mail.workspace.checkout.record import Record
-from claude_mail.workspace.checkout.wording import some
 
 
-class Listed(NamedTuple):
+class ListedCheckout(NamedTuple):
     name: str
     path: Path
     source: Path
@@ -27,14 +27,14 @@ class Listed(NamedTuple):
     kept_for: list[str]
 
 
-def listed(journal: Journal, sizes: bool = True) -> list[Listed]:
+def listed(journal: Journal, sizes: bool = True) -> list[ListedCheckout]:
     """Sizes cost a walk through every file."""
     found = []
     for path in filter(Path.exists, record.paths(journal.settings)):
         known, use = record.load(path), checkouts.use_of(journal, path)
         sender, subject = (use.sender, use.subject) if use else ("", "")
         facts = (disk.size(path) if sizes else 0, int(_idle_days(known, use)), known.kept_for)
-        found.append(Listed(path.name, path, known.source, known.home, sender, subject, *facts))
+        found.append(ListedCheckout(path.name, path, known.source, known.home, sender, subject, *facts))
     return found
 
 

@@ -29,7 +29,7 @@ class Files(NamedTuple):
     repositories: list[str]  # further ones in the checkout, which a tree cannot hold
 
 
-class View:
+class CheckoutView:
     def __init__(self, record: Record, source: Source, ours: Path, submodule: str) -> None:
         self.record, self.source, self.ours, self.top = record, source, ours, record.path / submodule
         self.submodule, self.prefix = submodule, submodule and f"{submodule}/"
@@ -120,18 +120,18 @@ class View:
 
 
 @contextmanager
-def of(record: Record, source: Source, submodule: str = "") -> Iterator[View]:
+def of(record: Record, source: Source, submodule: str = "") -> Iterator[CheckoutView]:
     """With the record's lock, and no run at work in the checkout. `source` is that of the whole."""
     source = (submodule and source.inner(submodule)) or source
     try:
         with tempfile.TemporaryDirectory(dir=record.scratch) as ours:
-            yield View(record, source, Path(ours), submodule)
+            yield CheckoutView(record, source, Path(ours), submodule)
     except OSError as error:
         raise Problem(f"{error.strerror}: {error.filename or record.path}") from None
 
 
 def changed_submodules(
-    record: Record, source: Source, has_changed: Callable[[View], bool] = lambda inner: inner.has_work
+    record: Record, source: Source, has_changed: Callable[[CheckoutView], bool] = lambda inner: inner.has_work
 ) -> list[str]:
     """With those that cannot be read."""
 

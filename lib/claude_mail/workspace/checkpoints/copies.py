@@ -31,11 +31,11 @@ Stamp = tuple[int, ...]  # mode, size, mtime, ctime, inode
 Listing = dict[str, tuple[Stamp, str, str]]  # by name: stamp, blob, place. The folder's own name is empty
 
 
-class Damaged(NoCheckpoint):
+class BadListing(NoCheckpoint):
     """A listing cannot be read."""
 
 
-class Listed(NamedTuple):
+class ListedFolder(NamedTuple):
     """What a snapshot notes of one folder."""
 
     digest: str  # of the stamps. Empty if a file was so new that it could change again under the same stamp
@@ -67,14 +67,14 @@ class Copies:
         self._bundle: BinaryIO | None = None
         self._name, self._size = "", 0
 
-    def listing(self, listed: Listed | None) -> Listing:
+    def listing(self, listed: ListedFolder | None) -> Listing:
         if not listed:
             return {}
         if listed.place not in self._listings:
             try:
                 rows = json.loads(self.read(listed.place))
             except (OSError, ValueError):
-                raise Damaged("the copies of that checkpoint are damaged or no longer kept") from None
+                raise BadListing("the copies of that checkpoint are damaged or no longer kept") from None
             self._listings[listed.place] = {name: (tuple(s), b, p) for name, (s, b, p) in rows.items()}
             self.places.update((blob, place) for _, blob, place in rows.values() if place)
         return self._listings[listed.place]
@@ -142,7 +142,7 @@ class Copies:
         if bundle:
             bundle.close()
 
-    def sweep(self, wanted: Iterable[Listed]) -> None:
+    def sweep(self, wanted: Iterable[ListedFolder]) -> None:
         """Delete each file that none of these listings needs."""
         needed: set[str] = set()
         for listed in {listed.place: listed for listed in wanted}.values():

@@ -21,7 +21,7 @@ from claude_mail.workspace.checkpoints.copies import (
     READING,
     SMALL_BYTES,
     Copies,
-    Listed,
+    ListedFolder,
     Listing,
     Stamp,
     blob_of,
@@ -44,7 +44,7 @@ class Copying:
         self._started = time.time_ns()
         self._files = 0
         self.read_ahead: Callable[[], Mapping[Stamp, bytes]] = dict  # contents that were read since the start
-        self.listed: dict[str, Listed] = {}
+        self.listed: dict[str, ListedFolder] = {}
         self.gits: set[str] = set()
         self.left_out: dict[str, str] = {}
         self.unkept: set[str] = set()  # seen, but with no copy of all that is in them
@@ -158,7 +158,7 @@ class Copying:
         )
         return kept, sum(stamp[1] for stamp in stamps.values()) - kept
 
-    def _list(self, folder: str, stamps: Stamps, digest: str, fits: bool) -> Listed:
+    def _list(self, folder: str, stamps: Stamps, digest: str, fits: bool) -> ListedFolder:
         old = self._last.copies.get(folder)
         rows, listing = self._copies.listing(old), Listing()
         kept = missing = 0
@@ -183,7 +183,7 @@ class Copying:
         finally:
             os.close(opened)
         place = old.place if old and listing == rows else self._copies.add_listing(listing)
-        return Listed(digest, place, kept, missing)
+        return ListedFolder(digest, place, kept, missing)
 
     def _was_new(self, stamp: Stamp) -> bool:
         return _is_new(stamp, int(self._last.scanned * 1e9))

@@ -11,7 +11,7 @@ from claude_mail.workspace.checkpoints.compare import compare
 from claude_mail.workspace.checkpoints.copies import NOT_KEPT, Copies, blob_of
 from claude_mail.workspace.checkpoints.git import Git
 from claude_mail.workspace.checkpoints.gitfolder import GitFolder, holder, shared_by
-from claude_mail.workspace.checkpoints.repositories import Marks, Repository, enclosing
+from claude_mail.workspace.checkpoints.repositories import Marks, UsersRepository, enclosing
 from claude_mail.workspace.checkpoints.snapshot import BULKY, UNWATCHED, Change, Entry, Snapshot, parents
 
 _MAX_NAME = 300
@@ -204,7 +204,9 @@ class History:
             for side in (before, after)
         )
         top = enclosing(workspace)
-        arrivals = {folder: Repository(git, workspace, folder, top) for folder in new if folder not in old}
+        arrivals = {
+            folder: UsersRepository(git, workspace, folder, top) for folder in new if folder not in old
+        }
         for folder, log in list(old.items()):
             # With no reflog, an orphan branch has no mark either.
             if folder not in new and (" " in log or not os.path.lexists(workspace / folder / ".git")):
@@ -215,7 +217,9 @@ class History:
                     self._add_gone(f"{folder}.git/", None if name is None else f"{name}.git/")
         for folder, log in new.items():
             if log != old.get(folder):
-                made = Repository(git, workspace, folder, top).commits(old.get(folder, ""), log, before.time)
+                made = UsersRepository(git, workspace, folder, top).commits(
+                    old.get(folder, ""), log, before.time
+                )
                 self.commits += [(folder, *commit) for commit in made]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from claude_mail.workspace.checkpoints import coverage
 from claude_mail.workspace.checkpoints.git import Git
-from claude_mail.workspace.checkpoints.repositories import Repository, enclosing, users_rules
+from claude_mail.workspace.checkpoints.repositories import UsersRepository, enclosing, users_rules
 from claude_mail.workspace.checkpoints.snapshot import parents
 
 
@@ -14,7 +14,7 @@ def is_rebuildable(git: Git, workspace: Path, path: str) -> bool:
     owner = next(owners, "")
     if owner == path or ".git" in path.split("/"):
         return False
-    repository = Repository(git, workspace, owner, enclosing(workspace))
+    repository = UsersRepository(git, workspace, owner, enclosing(workspace))
     untracked = [p for p in (path, *parents(path)) if len(p) > len(owner) and not repository.tracks(p)]
     if any(p.endswith("/") and coverage.is_generated(f"{workspace}/{p}") for p in untracked):
         return True

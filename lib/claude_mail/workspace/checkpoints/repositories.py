@@ -53,7 +53,7 @@ def enclosing(workspace: Path) -> Path:
     return next((top for top in (workspace, *workspace.parents) if os.path.lexists(top / ".git")), workspace)
 
 
-class Repository:
+class UsersRepository:
     """The one that holds `folder` of the workspace. A plain folder is one that tracks nothing."""
 
     def __init__(self, git: Git, workspace: Path, folder: str, top: Path) -> None:

@@ -20,7 +20,13 @@ from claude_mail.workspace.checkpoints import coverage
 from claude_mail.workspace.checkpoints.copies import Copies
 from claude_mail.workspace.checkpoints.copying import Copying
 from claude_mail.workspace.checkpoints.git import Git, NoCheckpoint, joined, split
-from claude_mail.workspace.checkpoints.repositories import Marks, Repository, enclosing, stamp, users_rules
+from claude_mail.workspace.checkpoints.repositories import (
+    Marks,
+    UsersRepository,
+    enclosing,
+    stamp,
+    users_rules,
+)
 from claude_mail.workspace.checkpoints.seed import Seed
 from claude_mail.workspace.checkpoints.snapshot import BULKY, UNWATCHED, Snapshot, mode_of, parents
 
@@ -46,7 +52,7 @@ class Scan:
         self._started = time.time()
         self._rules = b""
         self._folders: dict[str, int] = {}
-        self._repositories: dict[str, Repository] = {}
+        self._repositories: dict[str, UsersRepository] = {}
         self._marks: dict[str, Marks] = {}
         self._stale: set[str] = set()  # repositories where what was left out has to be judged again
         self._ignored = set(last.ignored)
@@ -283,7 +289,9 @@ class Scan:
             self._add_repository(folder)
 
     def _add_repository(self, folder: str) -> None:
-        repository = self._repositories[folder] = Repository(self._git, self._workspace, folder, self._top)
+        repository = self._repositories[folder] = UsersRepository(
+            self._git, self._workspace, folder, self._top
+        )
         marks = repository.marks()
         marks = self._marks[folder] = marks._replace(rules=f"{crc32(self._rules)} {marks.rules}")
         if [marks.rules, marks.tracked] != self._last.repositories.get(folder, [])[

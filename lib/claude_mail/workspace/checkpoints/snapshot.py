@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_mail.config import atomic
-from claude_mail.workspace.checkpoints.copies import Listed
+from claude_mail.workspace.checkpoints.copies import ListedFolder
 from claude_mail.workspace.checkpoints.git import NoCheckpoint
 
 UNWATCHED = ""  # in `left_out`: build output, or ours. Nothing is said when it changes
@@ -35,7 +35,7 @@ class Snapshot(NamedTuple):
     version: int = 0  # the first had no copies
     scanned: float = 0.0  # later than `time` if a later look found nothing changed
     copied: Mapping[str, str] = {}  # what is in the copies and not in the tree: BULKY or a stamp
-    copies: Mapping[str, Listed] = {}
+    copies: Mapping[str, ListedFolder] = {}
     gits: Sequence[str] = ()  # the folders among the copies that are a repository's own
     unkept: Sequence[str] = ()  # what cannot be rebuilt, and has no copy all the same
 
@@ -71,7 +71,7 @@ class Change(NamedTuple):
 def load(file: Path) -> Snapshot:
     try:
         found = Snapshot(*json.loads(file.read_bytes()))
-        return found._replace(copies={folder: Listed(*row) for folder, row in found.copies.items()})
+        return found._replace(copies={folder: ListedFolder(*row) for folder, row in found.copies.items()})
     except (FileNotFoundError, ValueError, TypeError):
         raise NoCheckpoint("the checkpoints of that run are no longer kept") from None
 

@@ -20,7 +20,7 @@ from claude_mail.journal.changes import Span
 from claude_mail.workspace.checkpoints import coverage, location, snapshot
 from claude_mail.workspace.checkpoints.committed import new_texts
 from claude_mail.workspace.checkpoints.compare import compare
-from claude_mail.workspace.checkpoints.copies import Copies, Damaged, Listed
+from claude_mail.workspace.checkpoints.copies import BadListing, Copies, ListedFolder
 from claude_mail.workspace.checkpoints.git import Git, GitFailed, NoCheckpoint
 from claude_mail.workspace.checkpoints.history import History, shown
 from claude_mail.workspace.checkpoints.rebuildable import is_rebuildable
@@ -186,7 +186,7 @@ class Store:
         try:
             taken = None
             if last.tree and last.private == private:
-                with suppress(GitFailed, Damaged, FileNotFoundError):
+                with suppress(GitFailed, BadListing, FileNotFoundError):
                     shutil.copy2(
                         self.folder / f"index-{names[-1]}", index
                     )  # with its time, which git relies on
@@ -270,7 +270,7 @@ def _sweep(git: Git) -> None:
     names, mark = _names(git.folder), git.folder / "swept"
     if mark.exists() and mark.read_text().split() == names:
         return
-    trees, listings = set(), set[Listed]()
+    trees, listings = set(), set[ListedFolder]()
     for name in names:
         with suppress(NoCheckpoint):
             kept = _load(git.folder, name)

@@ -6,12 +6,12 @@ from claude_mail.errors import Problem
 from claude_mail.journal import outgoing, requests
 from claude_mail.journal.db import Journal
 from claude_mail.journal.expiry import BOUNCE_DAYS, DAY
-from claude_mail.mail.bounces import Bounce
+from claude_mail.mail.bounce_reports import Bounce
 from claude_mail.mail.headers import Head
 from claude_mail.mail.smtp import ContentRefused, Stalled
 from claude_mail.mail.text import written
 from claude_mail.records import Outgoing, Ready, Sending
-from claude_mail.replies.resend import without_files
+from claude_mail.replies.cut_down import without_files
 from claude_mail.runs.context import Context
 
 RETRY = "`claude-mail retry` sends it again"

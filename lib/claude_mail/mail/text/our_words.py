@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from claude_mail.mail.text import banners, compare, opener_words, signoffs, subjects, wording
-from claude_mail.mail.text.layout import Layout
-from claude_mail.mail.text.wording import Word
+from claude_mail.mail.text import banners, compare, opener_words, signoffs, subjects, word_forms
+from claude_mail.mail.text.layout import ReplyParts
+from claude_mail.mail.text.word_forms import Word
 
 _THREADS_TO_LEARN = 2
 _MOST_LINES = 300  # searched for a go that stands among other words
@@ -21,7 +21,7 @@ class Meant(NamedTuple):
     rest: str = ""
 
 
-class Signer(NamedTuple):
+class SigningHabits(NamedTuple):
     """What is known of how a sender signs."""
 
     header: str  # From, decoded
@@ -49,11 +49,11 @@ class Signer(NamedTuple):
         """Without what a server put above their words: a banner, or lines that were excused."""
         lines = banners.below_banner(lines)
         return list(
-            dropwhile(lambda line: not line or (not wording.said(line).word and self.excuses(line)), lines)
+            dropwhile(lambda line: not line or (not word_forms.said(line).word and self.excuses(line)), lines)
         )
 
 
-def of(layout: Layout, subject: str, retitled: str, signer: Signer) -> Meant:
+def of(layout: ReplyParts, subject: str, retitled: str, signer: SigningHabits) -> Meant:
     """`retitled` is what was added to our subject."""
     lines = [signoffs.tidy(line) for line in (*layout.above, "", *layout.below)]
     inside = [text for text in layout.inside if not signer.excuses(" ".join(text.split()))]
@@ -62,15 +62,15 @@ def of(layout: Layout, subject: str, retitled: str, signer: Signer) -> Meant:
     elif layout.quotes and _says_nothing(layout.above, signer):  # a client's signature may stand on top
         lines = [signoffs.tidy(line) for line in layout.below]
     lines = signer.unheaded(lines)
-    if lines and len(pieces := re.split(_DEVICE_GLUED, lines[0][: wording.LONGEST], maxsplit=1)) > 1:
+    if lines and len(pieces := re.split(_DEVICE_GLUED, lines[0][: word_forms.LONGEST], maxsplit=1)) > 1:
         lines[:1] = pieces if signoffs.is_device_line(pieces[1]) else lines[:1]
 
     if stop := _stop(lines, inside if layout.compared else [], signer):
         return stop
     word, after = _opening(lines, signer)
-    if retitled and (signer.excuses(retitled) or wording.said(retitled)[:2] == (word, "")):
+    if retitled and (signer.excuses(retitled) or word_forms.said(retitled)[:2] == (word, "")):
         retitled = ""
-    if word and word.name not in wording.IRREVERSIBLE:
+    if word and word.name not in word_forms.IRREVERSIBLE:
         after = signer.unsigned(after)
         if not inside and signoffs.is_closing(after, signer.header):
             return Meant(word)
@@ -88,19 +88,19 @@ def of(layout: Layout, subject: str, retitled: str, signer: Signer) -> Meant:
     return _among_other_words(lines, layout.inside)
 
 
-def _says_nothing(lines: list[str], signer: Signer) -> bool:
+def _says_nothing(lines: list[str], signer: SigningHabits) -> bool:
     first = next(filter(None, map(signoffs.tidy, lines)), "")
     if first and not (signoffs.is_delimiter(first) or signoffs.is_device_line(first)):
         return not any(signer.unsigned(lines))
     return signoffs.is_signature(signer.unsigned(lines), signer.header)
 
 
-def _stop(lines: list[str], inside: list[str], signer: Signer) -> Meant | None:
+def _stop(lines: list[str], inside: list[str], signer: SigningHabits) -> Meant | None:
     for text, others in ((lines, inside), (inside[:1], [*inside[1:], *lines])):
         text = "\n".join(text).strip().split("\n")
-        if wording.is_greeting(text[0]):
+        if word_forms.is_greeting(text[0]):
             text = "\n".join(text[1:]).strip().split("\n")
-        if found := wording.stop(text[0]):
+        if found := word_forms.stop(text[0]):
             after = signer.unsigned(text[1:])
             after = [] if signoffs.is_signature(after, signer.header) else after
             return Meant(found[0], rest="\n".join([found[1], *after, *others]).strip())
@@ -109,7 +109,7 @@ def _stop(lines: list[str], inside: list[str], signer: Signer) -> Meant | None:
     return None
 
 
-def _opening(lines: list[str], signer: Signer) -> tuple[Word | None, list[str]]:
+def _opening(lines: list[str], signer: SigningHabits) -> tuple[Word | None, list[str]]:
     """The word that the first lines amount to, and the lines after it."""
     word, text = None, ""
     for at, line in enumerate(lines):
@@ -118,7 +118,7 @@ def _opening(lines: list[str], signer: Signer) -> tuple[Word | None, list[str]]:
         if word and signoffs.is_sign_off(line):
             return word, lines[at:]
         # A number or "always" on a line of its own is not part of the word.
-        said = wording.said(f"{text}, {line}" if text and not wording.said(line).rest else line)
+        said = word_forms.said(f"{text}, {line}" if text and not word_forms.said(line).rest else line)
         if said.rest and word:
             return word, lines[at:]
         if said.rest:
@@ -130,10 +130,10 @@ def _opening(lines: list[str], signer: Signer) -> tuple[Word | None, list[str]]:
 
 def _among_other_words(lines: list[str], inside: list[str]) -> Meant:
     text = [line for line in (*lines, *inside) if line][:_MOST_LINES]
-    first = 1 if text and wording.is_greeting(text[0]) else 0
+    first = 1 if text and word_forms.is_greeting(text[0]) else 0
     for at, line in enumerate(text):
-        word = wording.resembles(line) if wording.may_hold_word(line) else None
-        whole = word and not wording.said(line).rest
+        word = word_forms.resembles(line) if word_forms.may_hold_word(line) else None
+        whole = word and not word_forms.said(line).rest
         if word and (at == first or (whole and not word.weak)):
             others = text[:at] + text[at + 1 :] if whole and len(text) > 1 else text
             return Meant(resembles=word, doubt=_joined(others))
