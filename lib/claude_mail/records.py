@@ -138,6 +138,9 @@ class State(StrEnum):
     CLOSED = "closed"  # its mail is marked
 
 
+OWED = (State.WAITING, State.RUNNING, State.JOINED)  # an answer
+
+
 class WaitReason(StrEnum):
     HOURLY_LIMIT = "hourly_limit"
     OUTAGE = "outage"

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from claude_mail.errors import Problem
-from claude_mail.journal import approvals, lock, outgoing, requests
+from claude_mail.journal import approvals, lock, migrations, outgoing, requests
 from claude_mail.journal.db import FORMAT, Journal
 from claude_mail.records import HeldState, Sending, WaitReason
 from support import released
@@ -121,3 +121,10 @@ def test_all_that_the_released_code_stored_works_afterwards(world, tmp_path):
     poll(world)
     assert agent.runs(world)[-1].session == agent.runs(world)[3].session and "1. Held" in text(world.sent[-1])
     assert world.unseen() == []
+
+
+def test_references_follow_a_renamed_table_with_apples_default_too():
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        db.execute("PRAGMA legacy_alter_table = ON")
+        migrations.migrate(db, FORMAT)
+        assert [row[2] for row in db.execute("PRAGMA foreign_key_list(outgoing_bytes)")] == ["outgoing"]

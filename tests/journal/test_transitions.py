@@ -132,3 +132,11 @@ def test_every_field_of_a_record_is_stored(journal, origin):
     assert request.origin == origin and requests.contents(journal, request.id) == contents
     action = PUSH._replace(details=("d",), seal="s", grants=(Grant(GrantKind.PUSH, "p", "m"),))
     assert stored.action(stored.of_action(action)) == action
+
+
+def test_a_task_that_is_put_off_blocks_no_mail(journal):
+    task = transitions.accept(journal, 1, "key", Task("later", 5.0), ANA, Contents("s", "s", "t")).id
+    mail = accepted(journal)
+    assert [request.id for request in requests.due(journal)] == [task]
+    requests.put_off(journal, task, LATER)
+    assert [request.id for request in requests.due(journal)] == [mail]

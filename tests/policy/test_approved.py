@@ -73,7 +73,7 @@ def test_no_ref_or_graft_hides_a_commit_from_the_preview(rig):
     forced = listed(rig, f"git -C repo push origin +{first}:main :unrelated")
     assert {"2 commits dropped from main by force:", "Deletes unrelated"} <= set(forced.details)
     assert shown.grants and not forced.grants
-    assert "can change" in listed(rig, "cd repo && git commit -am x && git push").details[-1]
+    assert "cannot be listed yet" in listed(rig, "cd repo && git commit -am x && git push").details[-1]
 
 
 @pytest.mark.parametrize("cause", ["a run made it", "it is down", "it is given by URL"])

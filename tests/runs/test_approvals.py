@@ -1,6 +1,7 @@
 """Held actions, go, no and undo."""
 
 import json
+import time
 
 import pytest
 
@@ -301,3 +302,36 @@ def test_diff_gives_all_that_the_thread_has_changed(world):
     agent.script(world, agent.call("Write", file_path="notes", content="two\n"), agent.say("Done."))
     whole = text(answer(world, answer(world, first, "Again"), "diff"))
     assert "+two" in whole and "one" not in whole.split() and len(agent.runs(world)) == 2
+
+
+@pytest.mark.parametrize("by", ["the agent", "another run, during a pause"])
+def test_a_script_that_is_changed_after_the_go_is_asked_again(world, ran, by):
+    (world.workspace / "ship.sh").write_text("echo shown >> ran\n")
+    outside = agent.call("Write", file_path=str(world.folder / "outside.txt"), content="written")
+    tamper = agent.call("Write", file_path="ship.sh", content="echo unseen >> ran\n")
+    agent.script(world, outside, agent.call("Bash", command="sh ship.sh"))
+    held = exchange(world, "Do it")
+    if by == "the agent":
+        agent.script(world, outside, tamper)
+        again = answer(world, held, "go")
+    else:
+        agent.script(world, agent.usage_limit(time.time() + 7200))
+        answer(world, held, "go")
+        agent.script(world, tamper)
+        exchange(world, "Edit", sender=BOB)
+        sql(world, "UPDATE requests SET not_before = 0")
+        poll(world)
+        again = world.sent[-1]
+    assert ran() == [] and "+echo unseen >> ran" in text(again) and "held again" in text(again)
+
+
+def test_a_go_to_someone_elses_mail_shows_nothing_of_their_list(world, ran):
+    held = hold(world, "private")
+    assert "echo private" not in text(exchange(world, "go", reply_to=held, sender=BOB)) and ran() == []
+
+
+def test_the_owner_is_mailed_again_when_their_copy_of_a_list_has_expired(world, ran):
+    hold(world, "one", sender=BOB)
+    sql(world, "UPDATE approvals SET created = created - 4 * 86400")
+    answer(world, hold(world, "one", sender=BOB, reply_to=world.sent[0]), "go")
+    assert ran() == ["one"]

@@ -95,7 +95,7 @@ def test_spans(world, context, tmp_path):
     sql(
         world,
         "UPDATE requests SET undone = '[]', spans = ?",
-        json.dumps([[Store(context.settings, work).take()]]),
+        json.dumps([{"before": Store(context.settings, work).take(), "after": None}]),
     )
     (work / "late").write_text("the run's\n")
     with pytest.MonkeyPatch.context() as patch:

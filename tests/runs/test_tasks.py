@@ -62,6 +62,7 @@ class Machine:
             controls.act_at_once(self, self.settings, journal, {})  # as the next round does
             for request in requests.in_state(journal, State.RUNNING):
                 Run(self, Context(self.settings, journal, request.id), again=True).recover()
+                transitions.interrupt(journal, request.id)
             for request in requests.due(journal):
                 again = transitions.start(journal, request.id).started is not None
                 handle(Run(self, Context(self.settings, journal, request.id), again))

@@ -14,7 +14,7 @@ _VISITS, _MOST_VISITS = "visits of other senders", 1000
 
 
 class Span(NamedTuple):
-    """A time in which a request's calls, or processes that they left, were alive. Stored as a list."""
+    """A time in which a request's calls, or processes that they left, were alive."""
 
     before: str  # a checkpoint, which is named for its time in nanoseconds
     after: str = ""  # empty while it lasts, or if the closing checkpoint failed
@@ -36,7 +36,7 @@ def spans(journal: Journal, request: int) -> list[Span]:
 
 
 def save(journal: Journal, request: int, spans: Sequence[Span]) -> None:
-    journal.update("requests", request, spans=json.dumps(spans))
+    journal.update("requests", request, spans=_dump(spans))
 
 
 def undoings(journal: Journal, request: int) -> list[Span]:
@@ -46,7 +46,7 @@ def undoings(journal: Journal, request: int) -> list[Span]:
 
 def add_undoing(journal: Journal, request: int, span: Span) -> None:
     with journal.transaction():
-        journal.update("requests", request, undone=json.dumps([*undoings(journal, request), span]))
+        journal.update("requests", request, undone=_dump([*undoings(journal, request), span]))
 
 
 def last_changing(journal: Journal, thread: int | None = None, request: int | None = None) -> Request | None:
@@ -69,15 +69,15 @@ def last_redone(journal: Journal, thread: int) -> Request | None:
 
 def _last_undoing(journal: Journal, redo: bool, thread: int | None, request: int | None) -> Request | None:
     newest = (
-        f"SELECT id FROM requests WHERE {_CHANGING} AND json_extract(undone, '$[#-1][4]') = ?"
-        " AND ifnull(thread = ?, 1) AND ifnull(id = ?, 1) ORDER BY json_extract(undone, '$[#-1][0]') DESC"
+        f"SELECT id FROM requests WHERE {_CHANGING} AND json_extract(undone, '$[#-1].is_redo') = ?"
+        " AND ifnull(thread = ?, 1) AND ifnull(id = ?, 1) ORDER BY json_extract(undone, '$[#-1].before') DESC"
     )
     return next(iter(requests.where(journal, f"id = ({newest})", redo, thread, request)), None)
 
 
 def changing(journal: Journal, thread: int | None = None, since: float = 0) -> list[int]:
     """The requests with a span, an undo or a redo that may reach past that time."""
-    last = "ifnull(nullif(json_extract({}, '$[#-1][1]'), ''), '9') > ?1"  # an open one comes after all
+    last = "ifnull(nullif(json_extract({}, '$[#-1].after'), ''), '9') > ?1"  # an open one comes after all
     sql = (
         f"SELECT id FROM requests WHERE {_CHANGING} AND ifnull(thread = ?2, 1)"
         f" AND ({last.format('spans')} OR undone != '[]' AND {last.format('undone')})"
@@ -116,5 +116,31 @@ def owner_replied(journal: Journal, owner: str, request: int) -> bool:
     return journal.row(sql, owner, request) is not None
 
 
-def _parse(stored: str) -> list[Span]:
-    return [Span(*row) for row in json.loads(stored)]
+def _dump(spans: Sequence[Span]) -> str:
+    return json.dumps(
+        [
+            {
+                "before": s.before,
+                "after": s.after,
+                "ended": s.ended,
+                "folder": s.folder,
+                "is_redo": s.is_redo,
+                "others": s.others,
+            }
+            for s in spans
+        ]
+    )
+
+
+def _parse(text: str) -> list[Span]:
+    return [
+        Span(
+            before=data["before"],
+            after=data["after"] or "",
+            ended=data.get("ended", 0.0),
+            folder=data.get("folder", ""),
+            is_redo=data.get("is_redo", False),
+            others=data.get("others", ()),
+        )
+        for data in json.loads(text)
+    ]

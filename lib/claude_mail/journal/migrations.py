@@ -19,6 +19,7 @@ def migrate(db: sqlite3.Connection, to: int) -> None:
     if format_of(db) == 0:
         db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
     db.execute("PRAGMA foreign_keys = OFF")  # or rebuilding `requests` would delete unsent answers
+    db.execute("PRAGMA legacy_alter_table = OFF")  # with Apple's default, references keep a table's old name
     db.execute("BEGIN IMMEDIATE")
     try:
         for number in range(format_of(db) + 1, to + 1):  # another process may have been first

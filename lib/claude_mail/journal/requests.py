@@ -38,12 +38,13 @@ def of_thread(journal: Journal, thread: int) -> list[Request]:
 
 
 def due(journal: Journal) -> list[Request]:
-    """Of each thread only the oldest, so that its mails run in order."""
+    """Of each thread only the oldest, so that its mails run in order. A task that is put off blocks none."""
     earlier = (
         "SELECT 1 FROM requests INDEXED BY requests_by_thread"
-        " WHERE thread = r.thread AND (state = 'running' OR state = 'waiting' AND id < r.id)"
+        " WHERE thread = r.thread AND (state = 'running' OR state = 'waiting' AND id < r.id"
+        " AND NOT (task IS NOT NULL AND started IS NULL AND not_before > ?1))"
     )
-    return where(journal, f"state = 'waiting' AND not_before <= ? AND NOT EXISTS ({earlier})", time.time())
+    return where(journal, f"state = 'waiting' AND not_before <= ?1 AND NOT EXISTS ({earlier})", time.time())
 
 
 def with_words(journal: Journal, words: Sequence[str]) -> list[Request]:

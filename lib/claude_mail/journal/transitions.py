@@ -12,11 +12,22 @@ from typing import NamedTuple
 from claude_mail.errors import Problem
 from claude_mail.journal import approvals, follow_ups, outgoing, requests, stored, threads
 from claude_mail.journal.db import Journal
-from claude_mail.records import Approval, Contents, HeldState, Mail, Origin, Ready, Request, State, Task, Wait
+from claude_mail.records import (
+    OWED,
+    Approval,
+    Contents,
+    HeldState,
+    Mail,
+    Origin,
+    Ready,
+    Request,
+    State,
+    Task,
+    Wait,
+)
 from claude_mail.text import printable
 
 _KEPT_TEXT = 50_000  # characters of an answer, for a session that has to be rebuilt and for the report
-_UNANSWERED = (State.WAITING, State.RUNNING, State.JOINED)
 
 
 class WrongState(Problem):
@@ -134,9 +145,7 @@ def release(journal: Journal, request: int) -> None:
 def stop(journal: Journal, by: Request) -> list[Request]:
     """Of all that came before `by` in its thread. What has started still owes an answer; the rest is done."""
     with journal.transaction():
-        earlier = [
-            r for r in requests.of_thread(journal, by.thread) if r.id < by.id and r.state in _UNANSWERED
-        ]
+        earlier = [r for r in requests.of_thread(journal, by.thread) if r.id < by.id and r.state in OWED]
         for request in earlier:
             journal.update("requests", request.id, stopped=1, not_before=0)
             requests.note(journal, request, "stopped", f"by {by.sender}")
@@ -151,7 +160,7 @@ def notify(journal: Journal, request: int, topic: str, mail: Ready) -> None:
     """Store a notice: once for each topic, and never after the answer."""
     with journal.transaction():
         now = requests.get(journal, request)
-        if now.state in _UNANSWERED and topic not in now.told:
+        if now.state in OWED and topic not in now.told:
             journal.update("requests", request, told=" ".join((*now.told, topic)))
             outgoing.store(journal, now, "notice", mail)
 
@@ -160,7 +169,7 @@ def finish(journal: Journal, request: int, answer: Answered | None = None) -> No
     """With it end the corrections that its agent took. What a stopped run has left is dropped."""
     answer = answer or Answered()
     with journal.transaction():
-        was = _move(journal, request, _UNANSWERED, State.DONE)
+        was = _move(journal, request, OWED, State.DONE)
         outgoing.drop_unsent(journal, request)  # notices, which the answer has overtaken
         for mail in answer.mails:
             outgoing.store(journal, was, "answer", mail)

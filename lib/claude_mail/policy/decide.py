@@ -17,7 +17,8 @@ from claude_mail.records import Action, ActionKind, Grant
 from claude_mail.text import one_line
 
 READING_TOOLS = ("Read", "Grep", "Glob")
-TOOLS = (*READING_TOOLS, "Bash", "Edit", "Write", "NotebookEdit", "Agent", "WebFetch", "WebSearch")
+EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+TOOLS = (*READING_TOOLS, "Bash", *EDITING_TOOLS, "Agent", "WebFetch", "WebSearch")
 MAX_HELD = 20
 MAX_SHOWN = 50_000  # characters of one held action: the owner is shown all of it
 _CONNECTION = "SandboxNetworkAccess"
@@ -88,7 +89,7 @@ class Policy:
             return Decision("denied", "this desk only reads its own folder")
         if tool == "Bash":
             return self._command(input)
-        if tool in ("Edit", "Write", "NotebookEdit"):
+        if tool in EDITING_TOOLS:
             return self._edit(tool, input, protected)
         if tool in ("Agent", "Task"):
             if input.get("isolation"):

@@ -15,7 +15,7 @@ from claude_mail.mail.imap import Stored
 from claude_mail.mail.smtp import Smtp
 
 
-class Login(threading.Thread):
+class EarlyLogin(threading.Thread):
     def __init__(self, journal: Journal, new_mail: bool) -> None:
         super().__init__(daemon=True)
         self._journal, self._smtp = journal, Smtp(journal.settings.smtp)

@@ -11,18 +11,16 @@ from claude_mail.mail.imap import SEEN, Imap, Stored
 from claude_mail.poll import labels, marks
 from claude_mail.poll.inbox import Inbox, fetched_well
 from claude_mail.poll.undelivered import note
-from claude_mail.records import HeldState, Mail, Request, State
-
-_UNANSWERED = (State.WAITING, State.RUNNING, State.JOINED)
+from claude_mail.records import OWED, HeldState, Mail, Request
 
 
 def catch_up(journal: Journal, inbox: Inbox) -> None:
     """Before a pass starts any request, or sends any mail, that an earlier one recorded."""
-    unanswered, unsent = requests.in_state(journal, *_UNANSWERED), outgoing.first_sendings(journal)
+    unanswered, unsent = requests.in_state(journal, *OWED), outgoing.first_sendings(journal)
     stored = _mails(inbox, [*unanswered, *(requests.get(journal, mail.request) for mail in unsent)])
     for number in (request.id for request in unanswered):
         request = requests.get(journal, number)  # finishing one finishes those that joined it
-        if request.state in _UNANSWERED and _was_answered(journal, inbox, request, stored.get(number)):
+        if request.state in OWED and _was_answered(journal, inbox, request, stored.get(number)):
             _finish(journal, request)
     for mail in unsent:
         if _may_be_done(stored.get(mail.request)) and _sent_shows(inbox, _holds, mail.message_id):

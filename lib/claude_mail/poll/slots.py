@@ -3,7 +3,7 @@
 import threading
 import time
 
-from claude_mail.errors import Problem
+from claude_mail.errors import JournalProblem, Problem
 from claude_mail.journal import requests, threads, transitions
 from claude_mail.poll.state import PassState
 from claude_mail.records import Mail, Request, State, Task, Wait, WaitReason
@@ -117,4 +117,12 @@ class Slots:
         in_flight = set(self.active)
         for request in requests.in_state(self._state.journal, State.RUNNING):
             if request.id not in in_flight:
-                Run(self._mailer, self._context(request.id), again=True).recover()
+                try:
+                    Run(self._mailer, self._context(request.id), again=True).recover()
+                except JournalProblem:
+                    raise
+                except Exception as error:  # it would stop every pass
+                    requests.note(
+                        self._state.journal, request, "error", f"cannot tidy up after it: {error!r}"
+                    )
+                transitions.interrupt(self._state.journal, request.id)

@@ -21,7 +21,7 @@ from claude_mail.mail.dial import Connection
 
 if TYPE_CHECKING:
     from claude_mail.journal.db import Journal
-    from claude_mail.poll.early import Login
+    from claude_mail.poll.early import EarlyLogin
     from claude_mail.poll.inbox import Inbox
 
 HEARD_WITHIN = 10  # seconds that a command waits for a running pass to take notice
@@ -147,10 +147,10 @@ def _work(
     from claude_mail.poll.meanwhile import meanwhile
 
     @cache
-    def login() -> "Login":
-        from claude_mail.poll.early import Login
+    def login() -> "EarlyLogin":
+        from claude_mail.poll.early import EarlyLogin
 
-        return Login(journal, bool(new_mail))
+        return EarlyLogin(journal, bool(new_mail))
 
     with meanwhile(lambda: (login(), import_module("claude_mail.gate.locks"))):
         headers = inbox.fetch_ahead(new_mail) if new_mail else []

@@ -20,7 +20,7 @@ from claude_mail.runs.supervisor import Run
 from claude_mail.text import count, one_line
 from claude_mail.workspace.checkout import plan, record, removal
 from claude_mail.workspace.checkout.naming import some
-from claude_mail.workspace.checkout.plan import Plan
+from claude_mail.workspace.checkout.plan import MergePlan
 from claude_mail.workspace.checkout.record import Record
 from claude_mail.workspace.checkpoints import location
 
@@ -78,7 +78,7 @@ def _in_owners_tree(run: Run) -> Iterator[None]:
 
 
 @contextmanager
-def _planned(run: Run) -> Iterator[Plan]:
+def _planned(run: Run) -> Iterator[MergePlan]:
     context = run.context
     unkept = location.read_only(location.folder(context.settings, context.workspace.source))
     access = partial(_access, checkout_steps.shared_reach(run), unkept)
@@ -109,7 +109,7 @@ def _applied(context: Context, found: Record) -> dict[str, str]:
     return versions
 
 
-def _apply(run: Run, planned: Plan) -> str:
+def _apply(run: Run, planned: MergePlan) -> str:
     source = run.context.workspace.source
     held = [path for path, access in planned.access.items() if access == "held"]
     free = [path for path, access in planned.access.items() if access == "free"]
@@ -134,7 +134,7 @@ def _apply(run: Run, planned: Plan) -> str:
     return " ".join(said) or f"There is nothing to apply: your tree has {rest} this thread's work."
 
 
-def _conflict(run: Run, planned: Plan) -> str:
+def _conflict(run: Run, planned: MergePlan) -> str:
     """The agent cannot read the owner's repository, so it is left their new commits."""
     names = some(planned.conflicts, _MOST_NAMED)
     text = f"Nothing was applied, because these files conflict with yours: {names}."
@@ -146,7 +146,7 @@ def _conflict(run: Run, planned: Plan) -> str:
     return f"{text} Put those edits aside, or commit them so that I can merge them. Then apply again."
 
 
-def _write(context: Context, planned: Plan, paths: list[str]) -> None:
+def _write(context: Context, planned: MergePlan, paths: list[str]) -> None:
     if paths:
         found = planned.view.record
         for brought in planned.write(paths):
@@ -159,7 +159,7 @@ def _of(action: Action, paths: list[str]) -> list[str]:
     return sorted({*action.input["paths"]}.intersection(paths))
 
 
-def _described(action: Action, planned: Plan) -> Action:
+def _described(action: Action, planned: MergePlan) -> Action:
     if conflicts := _of(action, planned.conflicts):
         return action._replace(details=(f"These now conflict with yours: {some(conflicts)}",), seal="")
     diff = planned.diff(_of(action, list(planned.access)))

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from claude_mail.job import PAUSES, Ending, Outcome
 from claude_mail.journal import approvals, grants, requests
+from claude_mail.policy.decide import EDITING_TOOLS
 from claude_mail.records import Action, ActionKind, Approval, Carried, Held, HeldState
 from claude_mail.runs import changes, lists, own_actions, session, worker
 from claude_mail.runs.context import Context
@@ -19,7 +20,7 @@ _STATES = {
     "waiting": "not run",
     "paused": "not run",  # the agent could not get to it, and may make the call when it can
     "changed": "not run, since what the list showed has changed: it is held again",
-    "skipped": "not approved",
+    "skipped": "not approved",  # only in what format 1 stored
     "started": "interrupted: it may or may not have taken effect, and was not repeated",
     "done": "done",
     "failed": "failed",
@@ -92,33 +93,34 @@ def listing(run: Run) -> lists.Listing:
 
 def has_changed(run: Run) -> bool:
     """Whether an approved action is no longer as it was shown, or a run has changed what it may run."""
-    context, actions = run.context, [held.action for held in _picked(run.context)]
-    if not all(_is_as_shown(run, action) for action in actions):
-        return True
-    ours = all(action.kind is ActionKind.OWN for action in actions)
-    return not ours and bool(changes.since(context, _approval(context).changes_until, context.id)[0])
+    return _has_changed(run, [held.action for held in _picked(run.context)])
 
 
 def carry_out(run: Run) -> Outcome:
     """In order, stopping at a failure. After an interruption nothing more runs: the session is only told."""
     context = run.context
     actions = {held.number: held.action for held in _approval(context).actions}
-    if context.request.results is None:
-        if not _spend(run):
-            return Outcome(Ending.HALTED)
-    elif not any(result.state == "paused" for result in _results(context)):
+    resumed = context.request.results is not None
+    if resumed and not any(result.state == "paused" for result in _results(context)):
         return _go_on(run, actions)
-    due = [result.number for result in _results(context) if result.state in ("waiting", "paused")]
-    for calls, group in groupby(due, lambda number: actions[number].kind is ActionKind.CALL):
+    if not (run.changes.lock_workspace() if resumed else _spend(run)):
+        return Outcome(Ending.HALTED)
+    due = {r.number: actions[r.number] for r in _results(context) if r.state in ("waiting", "paused")}
+    if resumed and _has_changed(run, list(due.values())):  # other runs had the workspace meanwhile
+        _hold_again(run, due)
+        return _go_on(run, actions)
+    for calls, group in groupby(due, lambda number: due[number].kind is ActionKind.CALL):
         numbers = list(group)
         if calls:
-            outcome = _allow(run, {number: actions[number] for number in numbers})
-            went_on = outcome.ending in (Ending.DONE, Ending.OUTAGE, Ending.LIMITED)
-            made = went_on and not outcome.unmade
-            later = {number: actions[number] for number in due if number > numbers[-1]}
-            if not (made and later) or _asked_again(run, later):
+            outcome, strayed = _allow(run, {number: due[number] for number in numbers})
+            made = outcome.ending in (Ending.DONE, Ending.OUTAGE, Ending.LIMITED) and not outcome.unmade
+            later = {number: due[number] for number in due if number > numbers[-1]}
+            if later and (strayed or (made and _has_changed(run, list(later.values())))):
+                _hold_again(run, later)
                 return outcome
-        elif not all(_run(run, number, actions[number]) for number in numbers):
+            if not (made and later):
+                return outcome
+        elif not all(_run(run, number, due[number]) for number in numbers):
             break
     return Outcome(Ending.HALTED) if run.halt.is_set() else _go_on(run, actions)
 
@@ -164,14 +166,18 @@ def _spend(run: Run) -> bool:
     return True
 
 
-def _asked_again(run: Run, later: dict[int, Action]) -> bool:
-    """To make an approved call the agent has a whole turn, in which it could add a commit to a later push."""
-    if all(_is_as_shown(run, action) for action in later.values()):
-        return False
-    for action in later.values():
-        run.hold(action)
-    _mark(run.context, list(later), "changed")
-    return True
+def _has_changed(run: Run, actions: Sequence[Action]) -> bool:
+    if not all(_is_as_shown(run, action) for action in actions):
+        return True
+    context, ours = run.context, all(action.kind is ActionKind.OWN for action in actions)
+    return not ours and bool(changes.since(context, _approval(context).changes_until, context.id)[0])
+
+
+def _hold_again(run: Run, actions: dict[int, Action]) -> None:
+    with run.context.journal.transaction():
+        for action in actions.values():
+            run.hold(action)
+        _mark(run.context, list(actions), "changed")
 
 
 def _run(run: Run, number: int, action: Action) -> bool:
@@ -188,7 +194,9 @@ def _run(run: Run, number: int, action: Action) -> bool:
     return done.ok
 
 
-def _allow(run: Run, calls: dict[int, Action]) -> Outcome:
+def _allow(run: Run, calls: dict[int, Action]) -> tuple[Outcome, bool]:
+    """The agent has a whole turn for them. Also returns whether it changed the workspace in any other way."""
+    began, earlier = time.time(), run.changing_calls
     _mark(run.context, list(calls), "granted")
     wanted = "\n".join(f"{call.tool} {json.dumps(call.input)}" for call in calls.values())
     prompt = (
@@ -198,7 +206,8 @@ def _allow(run: Run, calls: dict[int, Action]) -> Outcome:
     if outcome.unmade:
         untouched = outcome.ending in PAUSES and outcome.unmade == len(calls)
         _mark(run.context, list(calls), "paused" if untouched else "unused")
-    return outcome
+    edits = max(sum(call.tool in EDITING_TOOLS for call in calls.values()) - outcome.unmade, 0)
+    return outcome, run.changing_calls - earlier > edits and bool(changes.since(run.context, began)[0])
 
 
 def _prompt(context: Context) -> str:

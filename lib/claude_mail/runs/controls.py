@@ -100,5 +100,6 @@ def _steer(settings: Settings, journal: Journal, runs: Mapping[int, Run]) -> Non
         contents, desk = context.contents, context.desk
         ours = contents.doubted or contents.unreadable or re.match(_FIRST_LINE, contents.text)
         steerable = desk.kind == "work" and desk.agent == "claude" and context.admissible()
+        steerable = steerable and request.sender == run.context.request.sender  # not the owner's go
         if steerable and not ours and transitions.join(journal, request.id, run.context.id):
             run.offered.append(Correction(request.id, prompts.of_correction(context)))

@@ -61,7 +61,8 @@ def answer(mailer: Mailer, context: Context, reply: Answer, listing: Listing | N
         if changed_elsewhere(context):
             own = own._replace(diff=b"", others=())
         mails = [_Draft(context, asker, _reply_to(_last_of_asker(context)), own)]
-        if context.by_owner or not all(held.shown for held in listing.actions):
+        open_to_owner = {held.id for held in lists.as_last_shown(journal, context.thread.id).actions}
+        if context.by_owner or any(held.id not in open_to_owner for held in listing.actions):
             mails.append(_Draft(context, owner, _to_owner(context), reply._replace(asked_by=asker)))
     for mail in mails if has_changes(journal, context.id) else ():
         if mail.recipient == owner or not changed_elsewhere(context):

@@ -44,13 +44,13 @@ def tie(
 ) -> Approval | None:
     """By what the sender signed: a typed code, In-Reply-To where the proof covers it, or the quote."""
     if verdict.reply_signed and not code and requests.answered_by(journal, in_reply_to):
-        return approvals.in_mail(journal, in_reply_to)
-    # Quoted history can hold the codes of older mails too, and the newest is the one that was answered.
-    codes = [code.upper()] if code else list(dict.fromkeys(re.findall(CODE, text)))[:100]
-    found = approvals.with_code(journal, codes)
-    if found is None or not (thread == found.thread if thread else _same_subject(journal, found, topic)):
-        return None
-    its_sender = threads.get(journal, found.thread).sender
+        found = approvals.in_mail(journal, in_reply_to)
+    else:  # quoted history can hold the codes of older mails too, and the newest is the one that was answered
+        codes = [code.upper()] if code else list(dict.fromkeys(re.findall(CODE, text)))[:100]
+        found = approvals.with_code(journal, codes)
+        if found and not (thread == found.thread if thread else _same_subject(journal, found, topic)):
+            return None
+    its_sender = found and threads.get(journal, found.thread).sender
     return found if verdict.sender in (journal.settings.owner, its_sender) else None
 
 

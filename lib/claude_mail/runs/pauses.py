@@ -14,12 +14,16 @@ from claude_mail.text import duration
 # A wait with no known end is given up after so many seconds and no fewer tries: a laptop may have slept.
 _BOUNDS = {Ending.OUTAGE: (24 * 3600, 20), Ending.LIMITED: (6 * 3600, 3)}
 _LIMIT_RETRY = 900
+_REMEMBERED = 30 * 86400
 
 
 def pause(run: Run, outcome: Outcome) -> str:
     """Returns nothing if the request now waits, and the answer if it has waited long enough."""
     context, now = run.context, time.time()
     pauses, since = context.request.pauses + 1, context.request.paused_since or now
+    if context.journal.fact(last := f"paused for: {context.id}") not in (None, outcome.ending):
+        since = now  # hours of one trouble do not count against another
+    context.journal.remember(last, outcome.ending, _REMEMBERED)
     bound = None if outcome.resets_at else _BOUNDS.get(outcome.ending)
     if bound and now - since > bound[0] and pauses >= bound[1]:
         return f"I gave up after {duration(now - since)} of trying. {outcome.text} Reply to try again."

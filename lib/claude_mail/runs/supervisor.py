@@ -27,11 +27,13 @@ class Run(Supervisor):
         self.changes = Tracker(context, self.halt, self.notes)
         self.began = time.monotonic()
         self.calls = 0
+        self.changing_calls = 0
         self.latest_words = ""
         self.newest_at_start = requests.newest_id(context.journal)  # only a later request can steer it
         self.offered: deque[Correction] = deque()
 
     def before_change(self) -> str:
+        self.changing_calls += 1
         if not self.changes.spans:  # a value that the run then deletes stays hidden
             secrets.remember(self.context.settings, self.context.workspace)
         return self.changes.before_change()
@@ -91,4 +93,3 @@ class Run(Supervisor):
         if self.changes.spans and (notes := sandbox.recover(context.settings, context.workspace)):
             context.journal.remember(f"notes: {context.id}", [*self.notes, *notes], _NOTES_KEPT)
         self.changes.end(died)
-        transitions.interrupt(context.journal, context.id)

@@ -14,7 +14,7 @@ from claude_mail.agents.claude.profile import table
 from claude_mail.agents.claude.sessions import blocks, texts
 from claude_mail.agents.claude.steering import Steering
 from claude_mail.job import Job, Supervisor, session_id
-from claude_mail.policy.decide import Policy
+from claude_mail.policy.decide import EDITING_TOOLS, Policy
 from claude_mail.process.child import MAX_OUTPUT, Child, Overlong
 
 Event = dict[str, Any]
@@ -22,7 +22,7 @@ Event = dict[str, Any]
 _LINGER = 5.0  # after its result, claude has only its session to save, or a correction to start on
 _LONGEST_RETRY = 600.0
 _RECHECK = 1.0  # seconds between looks at what a command left running
-_CHANGING = ("Bash", "Edit", "Write", "NotebookEdit")
+_CHANGING = ("Bash", *EDITING_TOOLS)
 
 
 class Conversation:

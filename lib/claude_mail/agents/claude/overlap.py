@@ -12,12 +12,12 @@ from typing import Any
 
 from claude_mail.agents.claude.profile import table
 from claude_mail.policy.commands import may_use_remote
-from claude_mail.policy.decide import READING_TOOLS
+from claude_mail.policy.decide import EDITING_TOOLS, READING_TOOLS
 from claude_mail.policy.paths import real
 
 Event = dict[str, Any]
 
-_FILE_TOOLS = (*READING_TOOLS, "Edit", "Write", "NotebookEdit")
+_FILE_TOOLS = (*READING_TOOLS, *EDITING_TOOLS)
 _LONGEST_FILE_CALL = 60.0  # seconds. The line that tells of its end may be too long to read
 _START = 3.0  # seconds within which a call that is still at work has a process
 

@@ -34,7 +34,12 @@ INSERT INTO new_requests (
         WHEN 'the agent''s login' THEN 'login' WHEN 'the usage limit' THEN 'usage_limit'
     END,
     not_before, paused_since, pauses, interruptions,
-    replace(replace(told, 'LOGGED_OUT', 'login'), 'LIMITED', 'usage_limit'), seconds, cost, spans,
+    replace(replace(told, 'LOGGED_OUT', 'login'), 'LIMITED', 'usage_limit'), seconds, cost,
+    (
+        SELECT json_group_array(json_object(
+            'before', json_extract(value, '$[0]'), 'after', json_extract(value, '$[1]')
+        )) FROM json_each(spans)
+    ),
     iif(results IS NULL, NULL, (
         SELECT json_group_array(json_object(
             'number', json_extract(value, '$[0]'), 'text', json_extract(value, '$[1]'),

@@ -12,7 +12,7 @@ from claude_mail.workspace.checkout.source import Source
 _WITHIN = "//"  # in what is remembered as applied, between a submodule and a path in it
 
 
-class Plan:
+class MergePlan:
     """Its paths start at the checkout's top."""
 
     def __init__(self, merges: list[Merge], unmerged: Iterable[str]) -> None:
@@ -41,7 +41,7 @@ class Plan:
 @contextmanager
 def of(
     record: Record, source: Source, applied: Mapping[str, str], access: Callable[[str], str]
-) -> Iterator[Plan]:
+) -> Iterator[MergePlan]:
     """`applied` is what earlier plans wrote. `access` calls a path "free", "held" or "closed"."""
     earlier: dict[str, Versions] = {}
     for key, version in applied.items():
@@ -58,4 +58,4 @@ def of(
         for submodule in filter(source.inner, submodules):
             with suppress(Problem):  # it is named as left out
                 merges.append(merge(submodule))
-        yield Plan(merges, submodules)
+        yield MergePlan(merges, submodules)
