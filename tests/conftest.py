@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from claude_mail.demo.world import World
 from claude_mail.policy import sandbox
 from support import dovecot, stand_in
+from support.forked import forking
 from support.mock_api import MockApi
 from support.rig import Rig
 
@@ -26,7 +27,7 @@ settings.load_profile("seeded")
 def world(tmp_path):
     with World(tmp_path / "world") as world:
         stand_in.install(world)
-        yield world
+        yield forking(world)
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def dovecot_world(tmp_path):
     dovecot.require()
     with World(tmp_path / "dovecot-world", dovecot.Dovecot) as world:
         stand_in.install(world)
-        yield world
+        yield forking(world)
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +62,11 @@ def shared():
 def _tool(name, pattern):
     found = sorted(TOOLS.glob(pattern), key=lambda path: "musl" in path.parent.name)
     return found[0] if found else pytest.skip(f"the real {name} is not installed: .ci/run puts it in .tools")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # much of a test is waiting for a server or a child
 
 
 @pytest.hookimpl(wrapper=True)

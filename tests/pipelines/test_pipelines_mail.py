@@ -2,16 +2,15 @@
 
 import json
 import shutil
-import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pexpect
 import pytest
 
 from claude_mail.poll import marks
+from support import crashing
 from support import stand_in as agent
 from support.commands import Commands, ring  # noqa: F401
 from support.gpg import Keyring, needs_gpg
@@ -148,12 +147,11 @@ def test_a_killed_pass_repeats_no_stage(world, commands):
 def test_wherever_the_pass_is_killed_no_stage_runs_twice(world, commands):
     def kill_at(step):
         world.ask(f"/run log | words | log\n{' '.join(['word'] * (step + 1))}")
-        argv = [sys.executable, Path(agent.__file__).with_name("crashing.py"), str(step)]
-        return subprocess.run(argv, env=world.environ(), capture_output=True, text=True)
+        return crashing.make_pass(world, step)[1]
 
     world.configure(MAX_RUNS_PER_HOUR=1000)
     poll(world)
-    steps, interrupted = int(kill_at(0).stdout), 0
+    steps, interrupted = int(kill_at(0).split()[-1]), 0
     for step in range(1, steps + 1, STRIDE):
         commands.log.write_text("")
         before = len(world.sent)

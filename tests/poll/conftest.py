@@ -2,6 +2,7 @@ import pytest
 
 from claude_mail.demo.world import World
 from support import dovecot, stand_in
+from support.forked import forking
 from support.proxy import Proxy
 
 
@@ -11,7 +12,7 @@ def plain_world(tmp_path):
     with World(tmp_path / "world", tls="none") as world:
         stand_in.install(world)
         world.configure(MAX_RUNS_PER_HOUR=1000)
-        yield world
+        yield forking(world)
 
 
 @pytest.fixture

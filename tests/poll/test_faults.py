@@ -19,8 +19,7 @@ from support.waiting import until
 
 @pytest.fixture
 def make_pass(plain_world):
-    with crashing.passes(plain_world) as make:
-        yield make
+    return lambda fatal=0: crashing.make_pass(plain_world, fatal)
 
 
 def assert_answered_once(world, asked, mark):
