@@ -282,7 +282,7 @@ def test_it_offers_what_it_finds_and_asks_once(machine, world):
         ("Python, JavaScript projects", "n"),
         ("MCP servers db, docs.", "dcs"),
         ("did you mean docs", "docs"),
-        ("40 MB", "--watch"),
+        ("40 to 50 MB", "--watch"),
     )
     assert child.exitstatus == 0, screen
     assert (world.settings().sandbox_hosts, world.settings().desk("").checkout) == ((), "thread")

@@ -115,7 +115,7 @@ def _wanted_job(args: argparse.Namespace, settings: Settings, terminal: Terminal
         return "no"
     question = (
         f"Install the job? With ticks, a first mail waits up to {settings.poll_interval} s (POLL_INTERVAL). "
-        "With --watch, a process stays up and answers at once, for about 40 MB. Type ticks, watch or no"
+        "With --watch, a process stays up and answers at once, for 40 to 50 MB. Type ticks, watch or no"
     )
     return terminal.ask(question, "--install", _job, "ticks")
 
